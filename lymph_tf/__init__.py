@@ -1,0 +1,1 @@
+import os; os.environ["OPENVINO_TELEMETRY_OPTOUT"]="1"

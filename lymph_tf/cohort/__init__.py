@@ -1,0 +1,1 @@
+"""Sheets, cases and splits."""

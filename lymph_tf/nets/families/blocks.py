@@ -1,0 +1,44 @@
+"""Pieces that several families share."""
+
+from keras import layers
+
+from lymph_tf.nets.layers import Tensor
+
+Built = tuple[list[Tensor], Tensor]
+
+
+def conv(x: Tensor, name: str, width: int, size: int, stride: int = 1, groups: int = 1) -> Tensor:
+    """A convolution padded as PyTorch pads: equally on both sides, whatever the stride."""
+    if stride > 1 and size > 1:
+        x = layers.ZeroPadding2D(size // 2)(x)
+    return layers.Conv2D(
+        width,
+        size,
+        stride,
+        padding="same" if stride == 1 else "valid",
+        groups=groups,
+        use_bias=False,
+        kernel_initializer="he_normal",
+        name=name,
+    )(x)
+
+
+def batch_norm(x: Tensor, name: str, activation: str | None, epsilon: float = 1e-5) -> Tensor:
+    x = layers.BatchNormalization(momentum=0.9, epsilon=epsilon, name=name)(x)
+    return layers.Activation(activation)(x) if activation else x
+
+
+def squeeze_excite(x: Tensor, names: tuple[str, str], width: int, activation: str) -> Tensor:
+    gate = layers.GlobalAveragePooling2D(keepdims=True)(x)
+    gate = layers.Conv2D(width, 1, activation=activation, name=names[0])(gate)
+    gate = layers.Conv2D(x.shape[-1], 1, activation="sigmoid", name=names[1])(gate)
+    return layers.Multiply()([x, gate])
+
+
+def mlp(x: Tensor, name: str, hidden: int) -> Tensor:
+    wide = layers.Dense(hidden, activation="gelu", name=f"{name}.fc1")(x)
+    return layers.Dense(x.shape[-1], name=f"{name}.fc2")(wide)
+
+
+def average(x: Tensor) -> Tensor:
+    return layers.GlobalAveragePooling2D()(x)

@@ -1,0 +1,1 @@
+"""Pooling, decisions, metrics and statistics, on arrays alone."""

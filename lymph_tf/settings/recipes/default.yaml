@@ -1,0 +1,73 @@
+# Every key, at its default. A recipe file needs only the keys that differ, and may start
+# from another recipe with `extends: fl-resnet`. `auto` is settled by `lymph-tf check`.
+description: Fits itself to the cohort; a linear vote on frozen, colour-blind ConvNeXt features
+seed: 0
+
+tile:
+  mpp: auto             # microns per pixel
+  size: auto            # pixels a side
+  max_enlargement: 1.5  # a coarser slide is refused
+  min_tissue: 0.25      # share of the tile
+  min_cover: 0.85       # an image at least this share of a tile's side is mirrored out to one
+  colour: srgb          # srgb applies a file's ICC profile; device ignores it
+  artifacts: true       # drop pen, folds, blur, bubbles and coverslip edges
+  min_nuclei: 0         # drop tiles with fewer nuclei; 0 counts none
+  stain: none           # none, macenko or reinhard; fitted per slide
+  stain_target: []      # empty for the built-in target
+  include: []           # annotation classes to tile; empty for all
+  exclude: [Ignore*]    # annotation classes to cut out
+  filter_model: null    # a tile classifier's bundle, used as a further filter
+  filter_keep: []       # its classes to keep
+
+model:
+  backbone: convnext_tiny  # a built-in name, a .keras file, or a timm ViT's hub id or folder
+  weights: imagenet     # imagenet, random, a timm .safetensors file, or an earlier bundle
+  input: grey           # pretrained, cohort (z-score by the training tiles) or grey (per tile)
+  input_size: auto      # pixels that the backbone sees
+  features: stages      # last, or stages to pool the earlier stages too
+  frozen: true          # false fine-tunes the backbone
+  pooling: vote         # vote or attention
+  attention:
+    branches: per_class # or shared
+    projection: 512
+    width: 256
+    dropout: 0.1
+    instance_loss: 0.0  # its share of the loss; CLAM uses 0.3
+
+train:
+  # From here to `patience`: for fine-tuning and attention. The linear vote has no epochs.
+  epochs: 20
+  batch_size: 32        # a number, or a table by backbone with an entry `other`
+  learning_rate: 0.0001 # likewise
+  optimizer: adamw      # sgd, adam or adamw
+  momentum: 0.9
+  weight_decay: 0.0     # an L2 penalty, or decoupled for adamw
+  keep: best_loss       # last, best_accuracy or best_loss, on validation
+  patience: null        # stop after this many epochs without a better one
+  shrinkage: 0.3        # the linear vote's regularisation
+  balance: true         # every class weighs the same, and every case within it
+  max_tiles_per_case: auto  # in fitting; null for all
+  views: 0              # augmented copies embedded ahead, for a frozen backbone
+  augment:
+    flips: false        # mirror images and quarter turns
+    rotation: 0         # degrees either way
+    scale: 0            # share either way
+    stain: 0            # share of haematoxylin and of eosin, either way
+    blur: 0             # largest Gaussian sigma, in pixels
+
+split:
+  folds: auto           # the number of test sets; 1 is a single hold-out
+  method: kfold         # kfold tests every case once; holdout draws each test set afresh
+  test: 0.2             # share of cases in a hold-out
+  validation: auto      # share of cases; auto is 0.15, or inner folds for the linear vote
+  by: case              # site also keeps each site on one side
+  leaks: false          # true marks every score: the sheet's cases are not separate patients
+
+decision:
+  merge: {}             # reported class: [trained classes]
+  calibrate: true       # temperature scaling
+  patch_threshold: 0    # tiles below this probability do not vote
+  case_threshold: auto  # vote share, or probability for attention, needed to call a case
+  min_tiles: auto
+  triage_class: null    # never call another class while this one is possible
+  triage_sensitivity: 0.95

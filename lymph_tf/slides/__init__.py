@@ -1,0 +1,1 @@
+"""Pixels in microns: readers, annotations, tile filters and stains."""

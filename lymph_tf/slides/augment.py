@@ -1,0 +1,26 @@
+"""Histology augmentation, for the tf.data pipeline and for views that are embedded ahead."""
+
+import cv2
+import numpy as np
+
+from lymph_tf.settings.schema import AugmentSettings
+from lymph_tf.slides.slide import Pixels
+from lymph_tf.slides.stain import STAINS, UNMIX, remix
+
+
+def augment(tile: Pixels, settings: AugmentSettings, random: np.random.Generator) -> Pixels:
+    turn, zoom, haematoxylin, eosin, blur, mirror, quarters = random.uniform(-1, 1, 7)
+    if settings.flips or settings.rotation or settings.scale:
+        size = len(tile)
+        angle = turn * settings.rotation + settings.flips * 90 * np.floor(2 * quarters)
+        centre = ((size - 1) / 2,) * 2
+        warp = cv2.getRotationMatrix2D(centre, angle, 1 + zoom * settings.scale)
+        if settings.flips and mirror > 0:
+            warp[0] = np.array([0, 0, size - 1]) - warp[0]
+        tile = np.asarray(cv2.warpAffine(tile, warp, (size, size), borderMode=cv2.BORDER_REFLECT))
+    if settings.stain:
+        amounts = 1 + settings.stain * np.array([haematoxylin, eosin, 0])
+        tile = remix(tile, STAINS * amounts @ UNMIX)
+    if (sigma := blur * settings.blur) > 0.3:  # so over half of the tiles stay sharp
+        tile = np.asarray(cv2.GaussianBlur(tile, (0, 0), sigma))
+    return tile

@@ -1,0 +1,1 @@
+"""Cache keys, atomic writes and output folders."""
