@@ -38,19 +38,19 @@ def tell(fraction: float, text: str = "") -> None:
         _send("progress", (fraction, text))
 
 
-def in_threads(function: Callable[[_T], _R], items: Iterable[_T]) -> Iterator[_R]:
+def in_threads(function: Callable[[_T], _R], items: Iterable[_T], ahead: int = 0) -> Iterator[_R]:
     """An ordered map that works only a little ahead of its reader, so memory stays bounded."""
     if threads() == 1:
         yield from map(function, items)
         return
     with ThreadPoolExecutor(threads()) as pool:
-        ahead: deque[Future[_R]] = deque()
+        started: deque[Future[_R]] = deque()
         for item in items:
-            ahead.append(pool.submit(function, item))
-            if len(ahead) > 2 * threads():
-                yield ahead.popleft().result()
-        while ahead:
-            yield ahead.popleft().result()
+            started.append(pool.submit(function, item))
+            if len(started) > (ahead or 2 * threads()):
+                yield started.popleft().result()
+        while started:
+            yield started.popleft().result()
 
 
 def _send(kind: str, value: Any) -> None:

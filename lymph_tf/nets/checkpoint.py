@@ -1,4 +1,4 @@
-"""Copies a timm checkpoint into a Keras model whose layers carry timm's names."""
+"""Loads weights: timm checkpoints, by the layer names that the families share, and Keras files."""
 
 from pathlib import Path
 
@@ -6,6 +6,7 @@ import keras
 from safetensors import SafetensorError
 from safetensors.numpy import load_file
 
+import lymph_tf.nets.attention  # noqa: F401  (registers our layers with Keras)
 from lymph_tf.errors import InputError
 
 _TORCH_NAMES = {"kernel": "weight", "moving_mean": "running_mean", "moving_variance": "running_var"}
@@ -37,4 +38,30 @@ def load_timm(model: keras.Model, path: Path) -> None:
         raise InputError(
             f"{path}: these are not weights of {model.name} ({error!r}). "
             "Give timm's model.safetensors for that backbone."
+        ) from error
+
+
+def open_keras(path: Path) -> keras.Model:
+    """Safe mode refuses Lambda layers and foreign modules, so the file runs no code."""
+    try:
+        return keras.saving.load_model(path, compile=False, safe_mode=True)
+    except Exception as error:  # the zip, JSON and HDF5 readers each raise their own
+        cause = str(error).strip().partition("\n")[0][:300]
+        raise InputError(
+            f"{path}: not a Keras model that loads safely ({cause}). Save it again as .keras, "
+            "without Lambda or unregistered layers."
+        ) from error
+
+
+def copy_weights(model: keras.Model, path: Path) -> None:
+    """Start from an earlier bundle's encoder."""
+    earlier = open_keras(path)
+    try:
+        if earlier.name != model.name:
+            raise ValueError
+        for layer in (layer for layer in model.layers if layer.weights):
+            layer.set_weights(earlier.get_layer(layer.name).get_weights())
+    except ValueError as error:
+        raise InputError(
+            f"{path}: holds {earlier.name}, not {model.name}. Set model.backbone to match it."
         ) from error

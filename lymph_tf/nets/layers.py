@@ -34,6 +34,15 @@ def _standardise(x: Tensor, axes: list[int], epsilon: float) -> Tensor:
 
 
 @serialisable
+class Grey(keras.layers.Layer):
+    """Each tile's brightness at zero mean and unit variance, so stain colour cannot reach it."""
+
+    def call(self, pixels: Tensor) -> Tensor:
+        grey = ops.mean(pixels, axis=-1, keepdims=True)
+        return ops.concatenate([_standardise(grey, [1, 2], 1.0)] * 3, axis=-1)
+
+
+@serialisable
 class LayerScale(keras.layers.Layer):
     """A learned factor per channel."""
 

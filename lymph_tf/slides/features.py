@@ -1,6 +1,7 @@
 """Feature files: ours, and those of CLAM, TRIDENT and STAMP."""
 
 from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -25,9 +26,11 @@ class FeatureKind:
 
     width: int
     encoder: str
+    variant: str = ""  # of our own files: a hash of the weights, the input and the tile scale
 
     def __str__(self) -> str:
-        return f"{self.width} features from {self.encoder or 'an unnamed encoder'}"
+        name = f"{self.encoder or 'an unnamed encoder'} {self.variant}".strip()
+        return f"{self.width} features from {name}"
 
 
 def _dataset(file: h5py.File) -> Any:
@@ -49,11 +52,11 @@ def write_features(path: Path, batches: Iterable[Features], width: int) -> None:
             data[len(data) - len(batch) :] = batch
 
 
-def describe_features(path: Path, survey: Survey, encoder: str, tile_size: int) -> None:
+def describe_features(path: Path, survey: Survey, kind: FeatureKind, tile_size: int) -> None:
     """Add the coordinates and attributes that CLAM and TRIDENT read."""
     places = survey.kept["place"]
     with path.open("r+b") as raw, h5py.File(raw, "r+") as file:
-        file["features"].attrs["encoder"] = encoder
+        file["features"].attrs.update(encoder=kind.encoder, variant=kind.variant)
         coords = file.create_dataset("coords", data=places[:, :2].astype(np.int64))
         coords.attrs["patch_size"] = tile_size
         coords.attrs["patch_size_level0"] = int(places[:, 2].max(initial=0))
@@ -86,23 +89,37 @@ def read_bag(paths: Iterable[Path], most: int | None = None, seed: int = 0) -> F
     return bag
 
 
-def inspect_features(source: Source) -> tuple[FeatureKind, Survey]:
-    """Check another tool's file, and place its tiles in level-0 pixels."""
+@contextmanager
+def _opened(path: Path) -> Iterator[h5py.File]:
     try:
-        with h5py.File(source.path, locking=False) as file:
+        with h5py.File(path, locking=False) as file:
             data, coords = _dataset(file), file["coords"]
             if data.ndim != 2 or coords.shape != (len(data), 2):
                 raise ValueError(f"features of shape {data.shape}, coords of {coords.shape}")
-            encoder = data.attrs.get("encoder", file.attrs.get("extractor", ""))
-            kind, corners = FeatureKind(data.shape[1], _text(encoder)), coords[:].astype(float)
-            in_microns = "feats" in file and _text(file.attrs.get("unit", "um")) != "px"
-            side = coords.attrs.get("patch_size_level0", file.attrs.get("tile_size_um"))
-        if not all(np.isfinite(chunk).all() for chunk in read_chunks(source.path)):
-            raise ValueError("some values are not finite")
+            yield file
     except (OSError, KeyError, ValueError, TypeError, AttributeError) as error:
         raise SlideError(
             f"it is not a feature file of CLAM, TRIDENT or STAMP ({error}). Extract it again"
         ) from error
+
+
+def feature_kind(path: Path) -> tuple[FeatureKind, int]:
+    """What a file holds, and for how many tiles, from its header alone."""
+    with _opened(path) as file:
+        data = _dataset(file)
+        encoder = data.attrs.get("encoder", file.attrs.get("extractor", ""))
+        variant = data.attrs.get("variant", "")
+        return FeatureKind(data.shape[1], _text(encoder), _text(variant)), len(data)
+
+
+def survey_features(source: Source) -> Survey:
+    """Check a feature file's values, and place its tiles in level-0 pixels."""
+    with _opened(source.path) as file:
+        corners = file["coords"][:].astype(float)
+        in_microns = "feats" in file and _text(file.attrs.get("unit", "um")) != "px"
+        side = file["coords"].attrs.get("patch_size_level0", file.attrs.get("tile_size_um"))
+        if not all(np.isfinite(chunk).all() for chunk in read_chunks(source.path)):
+            raise ValueError("some values are not finite")
     side = float(side or _grid_step(corners))
     boxes = np.column_stack([corners, np.full((len(corners), 2), side)])
     unit = (source.mpp or source.fallback_mpp) if in_microns else 1
@@ -116,7 +133,7 @@ def inspect_features(source: Source) -> tuple[FeatureKind, Survey]:
     blank = np.full((*np.ceil(far[::-1] * _MAP_SIDE / far.max()).astype(int), 3), 240, np.uint8)
     notes = [] if unit else ["its coordinates are microns; give mpp to have them in pixels"]
     thumbnails = np.zeros((1, THUMBNAIL, THUMBNAIL), np.uint8)
-    return kind, Survey(tiles, to_jpeg(blank), thumbnails, [], (0, 0) if unit else None, None, notes)
+    return Survey(tiles, to_jpeg(blank), thumbnails, [], (0, 0) if unit else None, None, notes)
 
 
 def _grid_step(corners: NDArray[np.float64]) -> float:

@@ -1,7 +1,9 @@
 """Writes TFRecord shards without TensorFlow, so that tiling starts at once and runs anywhere."""
 
+import os
 import struct
 from collections.abc import Sequence
+from functools import cache
 
 import google_crc32c
 
@@ -34,3 +36,18 @@ def record(jpeg: bytes, box: Sequence[int]) -> bytes:
     entries = (_field(1, _field(1, k.encode()) + _field(2, v)) for k, v in features.items())
     example = _field(1, b"".join(entries))
     return _checked(struct.pack("<Q", len(example))) + _checked(example)
+
+
+def count_records(path: str | os.PathLike[str]) -> int:
+    status = os.stat(path)
+    return _count(os.fspath(path), status.st_size, status.st_ctime_ns)
+
+
+@cache  # asked again in every epoch
+def _count(path: str, size: int, changed: int) -> int:
+    count = 0
+    with open(path, "rb", buffering=0) as file:
+        while header := file.read(8):
+            file.seek(struct.unpack("<Q", header)[0] + 8, os.SEEK_CUR)
+            count += 1
+    return count

@@ -1,0 +1,77 @@
+"""The epoch loop that fine-tuning and attention share: resuming, early stopping, the best model."""
+
+import json
+import math
+from collections.abc import Callable
+from pathlib import Path
+
+import keras
+import numpy as np
+
+from lymph_tf.errors import InputError
+from lymph_tf.jobs.worker import tell
+from lymph_tf.settings.schema import Recipe, TrainSettings
+from lymph_tf.store.atomic import writing
+
+Scores = dict[str, float]  # loss, accuracy, validation_loss and validation_accuracy
+
+
+def make_optimizer(model: keras.Model, recipe: Recipe) -> keras.Optimizer:
+    settings, rate = recipe.train, recipe.learning_rate
+    if settings.optimizer == "adamw":
+        return keras.optimizers.AdamW(rate, settings.weight_decay, beta_1=settings.momentum)
+    for weight in model.trainable_weights:
+        if settings.weight_decay and weight.name == "kernel":
+            weight.regularizer = keras.regularizers.L2(settings.weight_decay / 2)
+    if settings.optimizer == "adam":
+        return keras.optimizers.Adam(rate, beta_1=settings.momentum)
+    return keras.optimizers.SGD(rate, settings.momentum)
+
+
+def require_finite(loss: float, epoch: int) -> None:
+    if not math.isfinite(loss):
+        raise InputError(
+            f"The loss is not finite in epoch {epoch + 1}, so training stopped. "
+            "Lower train.learning_rate."
+        )
+
+
+def best_epoch(history: list[Scores], settings: TrainSettings) -> int:
+    def merit(epoch: int) -> tuple[float, ...]:
+        scores = history[epoch]
+        accuracy = scores["validation_accuracy"] if settings.keep == "best_accuracy" else 0
+        return accuracy, -scores["validation_loss"]
+
+    return max(range(len(history)), key=merit)
+
+
+def run_epochs(
+    model: keras.Model,
+    optimizer: keras.Optimizer,
+    one_epoch: Callable[[int], Scores],
+    settings: TrainSettings,
+    checkpoint: Path,
+) -> list[Scores]:
+    """Leaves the chosen weights in `model`. The optimiser must be built."""
+    state = [*model.variables, *optimizer.variables]
+    history: list[Scores] = []
+    kept = model.get_weights()
+    if checkpoint.exists():
+        with np.load(checkpoint) as saved:
+            history = json.loads(str(saved["history"]))
+            arrays = [saved[f"arr_{number}"] for number in range(len(state) + len(kept))]
+        for variable, value in zip(state, arrays, strict=False):
+            variable.assign(value)
+        kept = arrays[len(state) :]
+    for epoch in range(len(history), settings.epochs):
+        if history and epoch - best_epoch(history, settings) > (settings.patience or math.inf):
+            break
+        history.append(scores := one_epoch(epoch))
+        require_finite(scores["loss"] + scores["validation_loss"], epoch)
+        if settings.keep == "last" or best_epoch(history, settings) == epoch:
+            kept = model.get_weights()
+        with writing(checkpoint) as partial, partial.open("wb") as file:
+            np.savez(file, *(v.numpy() for v in state), *kept, history=json.dumps(history))
+        tell((epoch + 1) / settings.epochs, f"epoch {epoch + 1}, loss {scores['loss']:.3f}")
+    model.set_weights(kept)
+    return history

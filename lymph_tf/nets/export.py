@@ -1,0 +1,59 @@
+"""Saves a Keras model with its OpenVINO graph, and keeps neither unless the two agree."""
+
+from pathlib import Path
+from typing import Any
+
+import cv2
+import keras
+import numpy as np
+import openvino as ov
+import tensorflow as tf
+
+from lymph_tf.errors import InputError
+from lymph_tf.runtime.graph import TOLERANCE, Array, Graph, disagreement
+
+
+def export_encoder(model: keras.Model, stem: Path) -> None:
+    size = model.input_shape[1]
+    coarse = np.random.default_rng(0).integers(60, 240, (2, size // 6, size // 6, 3), np.uint8)
+    tiles = np.stack([cv2.resize(tile, (size, size)) for tile in coarse])
+    graph = _convert(
+        lambda tile: model(tf.cast(tile, tf.float32), training=False),
+        tf.TensorSpec((1, size, size, 3), tf.uint8),
+    )
+    exported = np.concatenate(list(Graph(graph).stream(tiles)))
+    _keep(model, graph, stem, exported, model(tiles.astype(np.float32), training=False).numpy())
+
+
+def export_head(model: keras.Model, stem: Path, sample: Array) -> None:
+    """A head is exported per tile, so that a bag of any size can be streamed through it."""
+    per_tile = getattr(model, "per_tile", model)
+    graph = _convert(per_tile, tf.TensorSpec((None, sample.shape[1]), tf.float32))
+    _keep(model, graph, stem, Graph(graph)(sample), per_tile(sample).numpy())
+
+
+def _convert(function: Any, signature: tf.TensorSpec) -> ov.Model:
+    traced = tf.function(lambda x: function(x), autograph=False).get_concrete_function(signature)
+    try:
+        converted = ov.convert_model(traced)
+    except Exception as error:  # the converter has several unrelated error classes
+        raise InputError(
+            f"OpenVINO cannot convert this network ({str(error).strip()[-300:]}). "
+            "Build the encoder from standard Keras layers."
+        ) from error
+    # The converter also exposes intermediate values, which would block its own fusions.
+    return ov.Model(converted.get_results()[:1], converted.get_parameters())
+
+
+def _keep(model: keras.Model, graph: ov.Model, stem: Path, ours: Array, reference: Array) -> None:
+    if not (gap := disagreement(ours, reference)) <= TOLERANCE:
+        raise InputError(
+            f"The export of {model.name} differs from Keras by {gap:.1e}, over the limit of "
+            f"{TOLERANCE:g}, and was not kept. Train with a lower train.learning_rate, or choose "
+            "another model.backbone."
+        )
+    model.save(stem.with_suffix(".keras"))
+    try:
+        ov.save_model(graph, stem.with_suffix(".xml"), compress_to_fp16=False)
+    except RuntimeError as error:
+        raise OSError(0, "the exported graph cannot be written", str(stem.parent)) from error

@@ -1,0 +1,146 @@
+"""Fine-tunes a tile classifier, on every visible GPU or on the CPU."""
+
+import itertools
+from collections.abc import Sequence
+from pathlib import Path
+
+import keras
+import numpy as np
+import tensorflow as tf
+
+from lymph_tf.cohort.examples import Example, case_weights
+from lymph_tf.errors import InputError
+from lymph_tf.jobs.worker import tell
+from lymph_tf.nets.classifier import linear_head
+from lymph_tf.nets.encoder import PixelStatistics, build_encoder
+from lymph_tf.nets.epochs import Scores, make_optimizer, require_finite, run_epochs
+from lymph_tf.nets.pipeline import tile_dataset
+from lymph_tf.settings.backbones import BACKBONES
+from lymph_tf.settings.schema import Recipe
+
+_STATISTICS_TILES = 8192
+_SETTLING_BATCHES = 20
+
+
+def fine_tune(
+    recipe: Recipe,
+    classes: int,
+    train: Sequence[Example],
+    validation: Sequence[Example],
+    weights: Path | None,
+    checkpoint: Path,
+) -> tuple[keras.Model, keras.Model, list[Scores]]:
+    """The encoder, the head and the training curves."""
+    gpus = tf.config.list_logical_devices("GPU")
+    strategy = tf.distribute.MirroredStrategy(gpus) if len(gpus) > 1 else tf.distribute.get_strategy()
+    replicas = strategy.num_replicas_in_sync
+    batch = batch_size(recipe.batch_size, sum(example.tiles for example in train), replicas)
+    cohort = _pixel_statistics(recipe, train) if recipe.model.input == "cohort" else None
+
+    def build(policy: str, weights: Path | None) -> tuple[keras.Model, keras.Model, keras.Model]:
+        keras.utils.set_random_seed(recipe.seed)
+        keras.config.set_dtype_policy(policy)
+        try:
+            encoder = build_encoder(recipe.model, recipe.tile.scale.size, weights, cohort)
+            known = BACKBONES.get(recipe.model.backbone)
+            head = linear_head(encoder.output_shape[1], classes, known.dropout if known else 0)
+        finally:
+            keras.config.set_dtype_policy("float32")
+        return encoder, head, keras.Model(encoder.input, head(encoder.output))
+
+    with strategy.scope():
+        encoder, head, model = build("mixed_float16" if gpus else "float32", weights)
+        compile_classifier(model, recipe)
+    logits_of = tf.function(lambda tiles: model(tiles, training=False), reduce_retracing=True)
+
+    def one_epoch(epoch: int) -> Scores:
+        tiles = _dataset(recipe, train, batch, epoch)
+
+        def after_step(step: int, logs: Scores) -> None:
+            require_finite(logs["loss"], epoch)
+            tell((epoch + (step + 1) / len(tiles)) / recipe.train.epochs)
+
+        watch = keras.callbacks.LambdaCallback(on_train_batch_end=after_step)
+        logs = model.fit(tiles, verbose=0, shuffle=False, callbacks=[watch]).history
+        totals = np.zeros(3)
+        for images, labels, weight in _dataset(recipe, validation, batch // replicas, None):
+            logits = logits_of(tf.cast(images, tf.float32))
+            loss = tf.nn.sparse_softmax_cross_entropy_with_logits(labels, logits).numpy()
+            right = logits.numpy().argmax(axis=1) == labels.numpy()
+            totals += np.stack([loss, right, np.ones(len(loss))]) @ weight.numpy()
+        return {
+            "loss": logs["loss"][0],
+            "accuracy": logs["accuracy"][0],
+            "validation_loss": totals[0] / totals[2],
+            "validation_accuracy": totals[1] / totals[2],
+        }
+
+    try:
+        history = run_epochs(model, model.optimizer, one_epoch, recipe.train, checkpoint)
+    except tf.errors.ResourceExhaustedError as error:
+        raise InputError(f"A batch of {batch} does not fit in memory. Lower train.batch_size.") from error
+    if gpus:  # the bundle is float32, on one device
+        encoder, head, plain = build("float32", weights)
+        plain.set_weights(model.get_weights())
+    if recipe.train.keep == "last":
+        _settle_batch_norm(encoder, _dataset(recipe, train, batch // replicas, 0))
+    return encoder, head, history
+
+
+def batch_size(wanted: int, tiles: int, replicas: int) -> int:
+    """Every replica gets the same number of tiles, and never a single one."""
+    return max(2, min(wanted, tiles) // replicas) * replicas
+
+
+def compile_classifier(model: keras.Model, recipe: Recipe) -> None:
+    loss = keras.losses.SparseCategoricalCrossentropy(from_logits=True)
+    model.compile(make_optimizer(model, recipe), loss, metrics=["accuracy"], jit_compile=False)
+    model.optimizer.build(model.trainable_variables)
+
+
+def _dataset(
+    recipe: Recipe, examples: Sequence[Example], batch: int, epoch: int | None
+) -> tf.data.Dataset:
+    """`epoch` is None for validation, which sees each tile once and unchanged."""
+    cap = recipe.train.max_tiles_per_case
+    shards = [
+        (path, example.label, weight, example.used(cap) / example.tiles)
+        for example, weight in zip(examples, case_weights(examples, recipe.train), strict=True)
+        for path in example.files
+    ]
+    paths, labels, weights, shares = zip(*shards, strict=True)
+    return tile_dataset(
+        paths,
+        labels,
+        batch,
+        weights=weights,
+        shares=shares,
+        augment=None if epoch is None else recipe.train.augment,
+        seed=recipe.seed * 1_000_003 + (epoch or 0),
+        whole_batches=epoch is not None,
+    )
+
+
+def _pixel_statistics(recipe: Recipe, train: Sequence[Example]) -> PixelStatistics:
+    sums = np.zeros((3, 3))
+    for images, _, _ in _dataset(recipe, train, 64, None).take(_STATISTICS_TILES // 64):
+        pixels = images.numpy()[:, ::2, ::2].reshape(-1, 3) / 255
+        sums += [[len(pixels)] * 3, pixels.sum(axis=0), np.square(pixels).sum(axis=0)]
+    mean, square = sums[1:] / sums[0]
+    return mean.tolist(), np.sqrt(np.maximum(square - mean**2, 1e-4)).tolist()
+
+
+def _settle_batch_norm(encoder: keras.Model, tiles: tf.data.Dataset) -> None:
+    """After a short run the moving averages still describe ImageNet; measure them afresh."""
+    norms = [
+        layer
+        for layer in encoder.layers
+        if isinstance(layer, keras.layers.BatchNormalization) and layer.trainable
+    ]
+    averages = [(n.momentum, v) for n in norms for v in (n.moving_mean, n.moving_variance)]
+    for _, variable in averages:
+        variable.assign(variable * 0)
+    forward = tf.function(lambda images: encoder(tf.cast(images, tf.float32), training=True))
+    steps = len([forward(b[0]) for b in itertools.islice(tiles, _SETTLING_BATCHES * bool(norms))])
+    for momentum, variable in averages:
+        variable.assign(variable / (1 - momentum**steps))

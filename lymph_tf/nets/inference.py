@@ -1,0 +1,39 @@
+"""Runs an encoder through Keras, which is the fast path on a GPU."""
+
+import itertools
+from collections.abc import Iterable, Iterator
+from pathlib import Path
+
+import numpy as np
+import tensorflow as tf
+
+from lymph_tf.nets.checkpoint import open_keras
+from lymph_tf.scoring.decision import Array
+
+_BATCH = 64
+
+
+def has_gpu() -> bool:
+    return bool(tf.config.list_physical_devices("GPU"))
+
+
+def gpu_name() -> str:
+    details = tf.config.experimental.get_device_details(tf.config.list_physical_devices("GPU")[0])
+    return str(details.get("device_name", "GPU"))
+
+
+class KerasEncoder:
+    def __init__(self, path: Path, batch: int = _BATCH) -> None:
+        # TensorFloat-32 keeps ten bits, too few to agree with the CPU within 1e-4.
+        tf.config.experimental.enable_tensor_float_32_execution(False)
+        model, self._batch = open_keras(path), batch
+        self.width = int(model.output_shape[1])
+        self._forward = tf.function(
+            lambda tiles: model(tf.cast(tiles, tf.float32), training=False),
+            [tf.TensorSpec(model.input_shape, tf.uint8)],
+        )
+
+    def stream(self, tiles: Iterable[Array]) -> Iterator[Array]:
+        remaining = iter(tiles)
+        while batch := list(itertools.islice(remaining, self._batch)):
+            yield self._forward(np.stack(batch)).numpy()

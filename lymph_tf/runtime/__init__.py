@@ -1,0 +1,1 @@
+"""Runs exported networks on a CPU through OpenVINO, without TensorFlow."""
