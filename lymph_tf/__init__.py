@@ -20,6 +20,7 @@ _HOMES = {verb: f"workflows.{verb}" for verb in (*_VERBS.split(), "train")} | {
     "InputError": "errors",
     "backbone": "nets.encoder",
     "count_nuclei": "slides.cellularity",
+    "draw_slide": "slides.synthetic",
     "load_keras": "nets.classifier",
     "load_recipe": "settings.loading",
     "read_tiles": "workflows.read_tiles",
@@ -35,6 +36,7 @@ __all__ = [
     "check",
     "count_nuclei",
     "demo",
+    "draw_slide",
     "embed",
     "evaluate",
     "explain",
@@ -58,6 +60,7 @@ if TYPE_CHECKING:
     from lymph_tf.nets.pipeline import tile_dataset
     from lymph_tf.settings.loading import load_recipe
     from lymph_tf.slides.cellularity import count_nuclei
+    from lymph_tf.slides.synthetic import draw_slide
     from lymph_tf.workflows.benchmark import benchmark
     from lymph_tf.workflows.cache import cache
     from lymph_tf.workflows.check import check

@@ -63,7 +63,7 @@ class Bundle:
 
     @property
     def key(self) -> str:
-        return key_of(self.facts, self.filter and self.filter.key)
+        return key_of(self.facts.changed(choice=""), self.filter and self.filter.key)
 
     @property
     def name(self) -> str:
@@ -90,7 +90,9 @@ class Bundle:
             self.filter.save(folder / "filter", ())
 
     def masked(self, text: str) -> str:
-        return hashlib.blake2b(text.encode(), digest_size=12, key=self.head.key.encode()).hexdigest()
+        return hashlib.blake2b(
+            text.encode(), digest_size=12, key=self.head.key.encode()
+        ).hexdigest()
 
     def trained_on(self) -> set[str]:
         return set(json.loads(self.reference.with_name(_TRAINED_ON).read_bytes()))

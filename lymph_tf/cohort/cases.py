@@ -34,7 +34,9 @@ def absolute(path: PathLike) -> Path:
     return Path(os.path.abspath(os.path.expanduser(path)))
 
 
-def gather(inputs: Inputs, mpp: float | None = None) -> tuple[list[Case], list[Path]]:
+def gather(
+    inputs: Inputs, mpp: float | None = None, label_column: str | None = None
+) -> tuple[list[Case], list[Path]]:
     """The cases in any mix of sheets, slides and folders, and the files that were skipped."""
     rows: list[Row] = []
     skipped: list[Path] = []
@@ -49,7 +51,7 @@ def gather(inputs: Inputs, mpp: float | None = None) -> tuple[list[Case], list[P
             if not files:
                 problems.append(f"{path}: holds no slides or images. Give a folder that does.")
         elif path.suffix.lower() in SHEETS:
-            rows += read_sheet(path, problems, ["path"])
+            rows += read_sheet(path, problems, ["path"], label_column)
         else:
             rows.append(Row("", Source(path), str(path)))
     refuse(problems or ([] if rows else ["No input. Give a sheet, a slide or a folder."]))
@@ -101,7 +103,9 @@ def read_labelled(
 def read_labels(sheet: PathLike, label_column: str | None) -> list[Case]:
     """Cases for scoring, whose files need not be listed or present."""
     problems: list[str] = []
-    cases = _group(_named(read_sheet(absolute(sheet), problems, ["label"], label_column)), None, problems)
+    cases = _group(
+        _named(read_sheet(absolute(sheet), problems, ["label"], label_column)), None, problems
+    )
     refuse(problems)
     return cases
 

@@ -95,7 +95,9 @@ def read_sheet(
             value[column] = "" if fold_text(value[column]) in _NO_VALUE else value[column]
         faults = _faults(value, "case_id" in columns, "path" in needs)
         if any(cells[len(header) :]):
-            faults.append("it has more cells than the header. Quote any value with a separator in it")
+            faults.append(
+                "it has more cells than the header. Quote any value with a separator in it"
+            )
         problems += [f"{where}: {fault}." for fault in faults]
         if faults:
             continue
@@ -106,7 +108,15 @@ def read_sheet(
         source = Source(file, _number(value["mpp"]), None, regions, value["region"] or None)
         split = _SETS.get(fold_text(value["split"]), "")
         rows.append(
-            Row(value["case_id"], source, where, value["label"], value["site"], split, value["patient"])
+            Row(
+                value["case_id"],
+                source,
+                where,
+                value["label"],
+                value["site"],
+                split,
+                value["patient"],
+            )
         )
     labels, sites = _spellings(r.label for r in rows), _spellings(r.site for r in rows)
     return [replace(row, label=labels[row.label], site=sites[row.site]) for row in rows]

@@ -50,7 +50,9 @@ def make_splits(cases: Sequence[Case], settings: SplitSettings, seed: int) -> li
         )
         if settings.folds > 1 and settings.method == "kfold":
             if settings.folds > len(cases):
-                refuse([f"{len(cases)} cases cannot fill {settings.folds} folds. Lower split.folds."])
+                refuse(
+                    [f"{len(cases)} cases cannot fill {settings.folds} folds. Lower split.folds."]
+                )
             tests = deal(cases, settings.folds, random)
         else:
             tests = [_draw(cases, sizes, settings.test, 2, random) for _ in range(settings.folds)]
@@ -68,7 +70,9 @@ def make_splits(cases: Sequence[Case], settings: SplitSettings, seed: int) -> li
             for label in sizes
             if counts[label] < (1 if validation else 2)
         )
-        splits.append(Split(tuple(c.id for c in train), tuple(sorted(validation)), tuple(sorted(test))))
+        splits.append(
+            Split(tuple(c.id for c in train), tuple(sorted(validation)), tuple(sorted(test)))
+        )
     return splits
 
 
@@ -86,7 +90,11 @@ def deal(cases: Sequence[Case], folds: int, random: np.random.Generator) -> list
 
 
 def _draw(
-    cases: Sequence[Case], sizes: Counter[str], share: float, spare: int, random: np.random.Generator
+    cases: Sequence[Case],
+    sizes: Counter[str],
+    share: float,
+    spare: int,
+    random: np.random.Generator,
 ) -> set[str]:
     """`share` of each whole class, but at least one case, while `spare` cases remain."""
     return {
@@ -103,7 +111,9 @@ def _from_sheet(cases: Sequence[Case]) -> set[str]:
         if not case.split
     ]
     test = {case.id for case in cases if case.split == "test"}
-    refuse(problems + ["The sheet's split column has no test case. Mark some as test."] * (not test))
+    refuse(
+        problems + ["The sheet's split column has no test case. Mark some as test."] * (not test)
+    )
     return test
 
 
@@ -112,7 +122,9 @@ def _by_site(cases: Sequence[Case], folds: int, random: np.random.Generator) -> 
     for case in cases:
         sites[case.site].add(case.id)
     if "" in sites or len(sites) < 2:
-        refuse(["split.by=site needs two sites or more. Fill the sheet's site column on every row."])
+        refuse(
+            ["split.by=site needs two sites or more. Fill the sheet's site column on every row."]
+        )
     groups = list(sites.values())
     groups = [groups[i] for i in random.permutation(len(groups))]
     tests: list[set[str]] = [set() for _ in range(min(len(groups), folds if folds > 1 else 5))]

@@ -29,6 +29,13 @@ def backbone(name: str, size: int = 224, weights: str = "imagenet") -> keras.Mod
     return build_encoder(settings, size, find_weights(settings))
 
 
+def seeded_encoder(
+    settings: ModelSettings, size: int, weights: Path | None, seed: int
+) -> keras.Model:
+    keras.utils.set_random_seed(seed)
+    return build_encoder(settings, size, weights)
+
+
 def build_encoder(
     settings: ModelSettings, size: int, weights: Path | None, cohort: PixelStatistics | None = None
 ) -> keras.Model:
@@ -47,7 +54,9 @@ def build_encoder(
         own_size, statistics = shape.input_size, (shape.mean, shape.std)
     side = (own_size or size) if settings.input_size == "auto" else settings.input_size
     if family in (transformers.swin, transformers.vit) and side != own_size:
-        raise InputError(f"{settings.backbone} takes {own_size} px. Leave model.input_size at auto.")
+        raise InputError(
+            f"{settings.backbone} takes {own_size} px. Leave model.input_size at auto."
+        )
     x = _resized(pixels, side)
     if settings.input == "grey":
         x = Grey(dtype="float32")(x)
@@ -66,7 +75,9 @@ def build_encoder(
 
 
 def _resized(pixels: Tensor, side: int) -> Tensor:
-    return pixels if pixels.shape[1] == side else layers.Resizing(side, side, dtype="float32")(pixels)
+    return (
+        pixels if pixels.shape[1] == side else layers.Resizing(side, side, dtype="float32")(pixels)
+    )
 
 
 def _wrap(pixels: Tensor, path: Path, settings: ModelSettings) -> keras.Model:

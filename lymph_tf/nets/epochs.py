@@ -45,6 +45,10 @@ def best_epoch(history: list[Scores], settings: TrainSettings) -> int:
     return max(range(len(history)), key=merit)
 
 
+def kept_epoch(history: list[Scores], settings: TrainSettings) -> int:
+    return len(history) - 1 if settings.keep == "last" else best_epoch(history, settings)
+
+
 def run_epochs(
     model: keras.Model,
     optimizer: keras.Optimizer,
@@ -68,7 +72,7 @@ def run_epochs(
             break
         history.append(scores := one_epoch(epoch))
         require_finite(scores["loss"] + scores["validation_loss"], epoch)
-        if settings.keep == "last" or best_epoch(history, settings) == epoch:
+        if kept_epoch(history, settings) == epoch:
             kept = model.get_weights()
         with writing(checkpoint) as partial, partial.open("wb") as file:
             np.savez(file, *(v.numpy() for v in state), *kept, history=json.dumps(history))

@@ -32,7 +32,9 @@ def fine_tune(
 ) -> tuple[keras.Model, keras.Model, list[Scores]]:
     """The encoder, the head and the training curves."""
     gpus = tf.config.list_logical_devices("GPU")
-    strategy = tf.distribute.MirroredStrategy(gpus) if len(gpus) > 1 else tf.distribute.get_strategy()
+    strategy = (
+        tf.distribute.MirroredStrategy(gpus) if len(gpus) > 1 else tf.distribute.get_strategy()
+    )
     replicas = strategy.num_replicas_in_sync
     batch = batch_size(recipe.batch_size, sum(example.tiles for example in train), replicas)
     cohort = _pixel_statistics(recipe, train) if recipe.model.input == "cohort" else None
@@ -78,7 +80,9 @@ def fine_tune(
     try:
         history = run_epochs(model, model.optimizer, one_epoch, recipe.train, checkpoint)
     except tf.errors.ResourceExhaustedError as error:
-        raise InputError(f"A batch of {batch} does not fit in memory. Lower train.batch_size.") from error
+        raise InputError(
+            f"A batch of {batch} does not fit in memory. Lower train.batch_size."
+        ) from error
     if gpus:  # the bundle is float32, on one device
         encoder, head, plain = build("float32", weights)
         plain.set_weights(model.get_weights())

@@ -32,7 +32,11 @@ def fit_attention(
     settings = recipe.model.attention
     sample = np.concatenate([read_bag(e.files, 1 + _SAMPLE_TILES // len(train)) for e in train])
     model = AttentionMIL(
-        classes, settings.projection, settings.width, settings.branches == "shared", settings.dropout
+        classes,
+        settings.projection,
+        settings.width,
+        settings.branches == "shared",
+        settings.dropout,
     )
     model.build((None, None, sample.shape[1]))
     for variable, value in zip((model.centre, model.spread), standardiser(sample), strict=True):
@@ -40,7 +44,11 @@ def fit_attention(
     optimizer = make_optimizer(model, recipe)
     optimizer.build(model.trainable_variables)
     # One signature for every bag size, so nothing is traced twice.
-    signature = [tf.TensorSpec((None, sample.shape[1])), tf.TensorSpec((), tf.int32), tf.TensorSpec(())]
+    signature = [
+        tf.TensorSpec((None, sample.shape[1])),
+        tf.TensorSpec((), tf.int32),
+        tf.TensorSpec(()),
+    ]
 
     def scores(logits: Tensor, label: Tensor, weight: Tensor) -> Tensor:
         loss = -tf.nn.log_softmax(logits)[label]
@@ -61,7 +69,9 @@ def fit_attention(
 
     steps = {
         "": tf.function(learn, signature),
-        "validation_": tf.function(lambda bag, *rest: scores(model(bag[None])[0], *rest), signature),
+        "validation_": tf.function(
+            lambda bag, *rest: scores(model(bag[None])[0], *rest), signature
+        ),
     }
     held: dict[tuple[Path, ...], Array] = {}
     room = _KEPT_BYTES

@@ -54,7 +54,9 @@ class Gradients:
             for layer in self._encoder.layers
             if len(shape := getattr(layer.output, "shape", ())) == 4 and shape[1] > 1
         ]
-        found = GradCAM.get_gradients_and_filters(self._model(contrast), tile[None], maps[-1], 0, False)
+        found = GradCAM.get_gradients_and_filters(
+            self._model(contrast), tile[None], maps[-1], 0, False
+        )
         coarse = GradCAM.generate_ponderated_output(*found)[0].numpy()
         # Where no place speaks for the class, show which speaks least against it.
         coarse = np.maximum(coarse, 0) if coarse.max() > 0 else coarse - coarse.min()

@@ -36,7 +36,9 @@ def near_duplicates(thumbnails: Array, owners: Array) -> list[tuple[int, int, fl
     for start in range(0, len(pairs), 4096):
         chunk = pairs[start : start + 4096]
         one, other = (_texture(thumbnails[chunk[:, side]]) for side in (0, 1))
-        views = (np.rot90(view, turn, (1, 2)) for view in (other, other[:, ::-1]) for turn in range(4))
+        views = (
+            np.rot90(view, turn, (1, 2)) for view in (other, other[:, ::-1]) for turn in range(4)
+        )
         match = np.max([(one * view).sum(axis=(1, 2)) for view in views], axis=0)
         found += [(int(a), int(b), float(m)) for (a, b), m in zip(chunk, match, strict=True)]
     return sorted((p for p in found if p[2] > _SAME_PICTURE), key=lambda p: -p[2])[:_MOST_PAIRS]

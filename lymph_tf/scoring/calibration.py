@@ -16,7 +16,9 @@ _LEAST_COVERAGE = 0.5
 _TEMPERATURES = np.geomspace(1 / 8, 8, 25)
 
 
-def fit_rule(rule: Rule, settings: DecisionSettings, outputs: Sequence[Array], truth: Array) -> Rule:
+def fit_rule(
+    rule: Rule, settings: DecisionSettings, outputs: Sequence[Array], truth: Array
+) -> Rule:
     """`outputs` has one array per case; `truth` indexes `rule.classes`."""
     if settings.calibrate:
         rule = rule.changed(temperature=_temperature(rule, outputs, truth))

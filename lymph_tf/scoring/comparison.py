@@ -10,7 +10,9 @@ from scipy import stats
 _COLUMNS = "measure class_a class_b cases_a cases_b median_a median_b cliffs_delta p_per_case"
 
 
-def compare_classes(cases: pd.DataFrame, nuclei: pd.DataFrame, measures: Sequence[str]) -> pd.DataFrame:
+def compare_classes(
+    cases: pd.DataFrame, nuclei: pd.DataFrame, measures: Sequence[str]
+) -> pd.DataFrame:
     """Mann-Whitney tests on one value per case, with Benjamini-Hochberg correction.
 
     Both tables have a `group` column. `p_per_nucleus_as_in_paper` treats the nuclei of one
@@ -30,7 +32,9 @@ def compare_classes(cases: pd.DataFrame, nuclei: pd.DataFrame, measures: Sequenc
             ).pvalue
         delta = 2 * test.statistic / (len(first) * len(second)) - 1
         sizes, medians = (len(first), len(second)), (first.median(), second.median())
-        rows.append((measure, *pair, *sizes, *medians, delta, np.nan_to_num(test.pvalue, nan=1), pooled))
+        rows.append(
+            (measure, *pair, *sizes, *medians, delta, np.nan_to_num(test.pvalue, nan=1), pooled)
+        )
     table = pd.DataFrame(rows, columns=[*_COLUMNS.split(), "p_per_nucleus_as_in_paper"])
     corrected = stats.false_discovery_control(table["p_per_case"]) if rows else []
     table.insert(len(table.columns) - 1, "q_fdr", corrected)

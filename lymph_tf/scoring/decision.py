@@ -33,7 +33,9 @@ class Rule(Section):
     @property
     def merging(self) -> Array:
         """A matrix that sums trained classes into reported ones."""
-        return np.array([[to == c for c in self.classes] for to in self.reported_as.values()], float)
+        return np.array(
+            [[to == c for c in self.classes] for to in self.reported_as.values()], float
+        )
 
 
 @dataclass(frozen=True)

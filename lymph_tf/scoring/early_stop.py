@@ -23,7 +23,9 @@ def is_settled(drawn: Array, population: int, rule: Rule) -> bool:
     contrasts = [unit[c] - (rule.case_threshold - ROUNDING) for c in range(count)]
     contrasts += [unit[a] - unit[b] for a, b in pairs]
     if rule.triage_class is not None:
-        contrasts.append(unit[rule.classes.index(rule.triage_class)] - rule.triage_threshold + ROUNDING)
+        contrasts.append(
+            unit[rule.classes.index(rule.triage_class)] - rule.triage_threshold + ROUNDING
+        )
     alpha = ERROR_BOUND / (2 * len(contrasts))
     signs = [
         _proven_positive(drawn, contrast, population, alpha)

@@ -48,7 +48,9 @@ class Moments:
         return total
 
     def __add__(self, other: "Moments") -> "Moments":
-        return Moments(self.weight + other.weight, self.first + other.first, self.second + other.second)
+        return Moments(
+            self.weight + other.weight, self.first + other.first, self.second + other.second
+        )
 
 
 def solve(moments: Moments, shrinkage: float, even_classes: bool) -> tuple[Array, Array]:

@@ -88,7 +88,9 @@ def _auc(positive: Array, scores: Array, case: Array, weights: Array) -> Array:
     counts = np.zeros((2, weights.shape[1], min(len(levels), _SCORE_LEVELS)))
     np.add.at(counts, (positive.astype(int), case, coarse), 1)
     areas = area(weights @ counts[1], weights @ counts[0])
-    areas[0] = area(*(np.bincount(rank[side], minlength=len(levels)) for side in (positive, ~positive)))
+    areas[0] = area(
+        *(np.bincount(rank[side], minlength=len(levels)) for side in (positive, ~positive))
+    )
     return areas
 
 

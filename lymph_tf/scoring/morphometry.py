@@ -17,6 +17,7 @@ MEASURES = {
     "rb_ratio": "Red / blue",
     "nc_ratio": "Nucleus / cytoplasm",
 }
+CASE_MEASURES = MEASURES | {"nuclei_per_tile": "Nuclei per tile"}
 
 
 def measure_nuclei(tile: Array, labels: Array, outlines: Array, mpp: float) -> dict[str, Array]:

@@ -30,7 +30,9 @@ def occlusion(tile: Array, evidence: Evidence) -> Array:
         return copy
 
     total, count = np.zeros((2, *tile.shape[:2]))
-    for patch, fall in zip(patches, evidence([tile]) - evidence(map(covered, patches)), strict=True):
+    for patch, fall in zip(
+        patches, evidence([tile]) - evidence(map(covered, patches)), strict=True
+    ):
         total[patch] += fall
         count[patch] += 1
     return np.asarray(total / count)

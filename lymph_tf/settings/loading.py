@@ -68,6 +68,11 @@ def load_recipe(recipe: RecipeLike = "default", set: Overrides = None) -> Recipe
     return result
 
 
+def recipe_text(recipe: Recipe) -> str:
+    """YAML that `load_recipe` reads back as the same recipe."""
+    return yaml.safe_dump(recipe.model_dump(mode="json"), sort_keys=False, allow_unicode=True)
+
+
 def shipped_path(name: str) -> Path | None:
     return SHIPPED.get(name.strip().lower().replace("_", "-"))
 

@@ -69,7 +69,9 @@ def _read(weights: Path) -> VitShape:
     classes, registers = (shapes.get(key, (0, 0))[1] for key in ("cls_token", "reg_token"))
     positions = shapes["pos_embed"][1]
     return VitShape(
-        input_size=math.isqrt(positions if _is_square(positions) else positions - classes - registers)
+        input_size=math.isqrt(
+            positions if _is_square(positions) else positions - classes - registers
+        )
         * patch,
         mean=tuple(pretrained["mean"]),
         std=tuple(pretrained["std"]),

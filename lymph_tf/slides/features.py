@@ -1,5 +1,6 @@
 """Feature files: ours, and those of CLAM, TRIDENT and STAMP."""
 
+import itertools
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
@@ -47,7 +48,8 @@ def write_features(path: Path, batches: Iterable[Features], width: int) -> None:
         data = file.create_dataset(
             "features", (0, width), "f4", maxshape=(None, width), chunks=(16, width)
         )
-        for batch in batches:
+        rows = itertools.chain.from_iterable(batches)
+        while batch := list(itertools.islice(rows, 256)):
             data.resize(len(data) + len(batch), axis=0)
             data[len(data) - len(batch) :] = batch
 

@@ -92,6 +92,10 @@ def companions(path: Path) -> list[Path]:
             other
             for other in path.parent.iterdir()
             if other.is_file()
-            and (other.suffix == path.suffix if suffix == ".dcm" else other.name.startswith(path.stem))
+            and (
+                other.suffix == path.suffix
+                if suffix == ".dcm"
+                else other.name.startswith(path.stem)
+            )
         )
     return []

@@ -68,7 +68,9 @@ def skip_glass(tiles: Tiles, overview: Overview, min_tissue: float) -> None:
     totals = cv2.integral(tissue_mask(overview.pixels).view(np.uint8))
     limit = overview.pixels.shape[1::-1]
     left, top = np.floor(tiles["view"][:, :2]).astype(int).clip(0, limit).T
-    right, bottom = np.ceil(tiles["view"][:, :2] + tiles["view"][:, 2:]).astype(int).clip(0, limit).T
+    right, bottom = (
+        np.ceil(tiles["view"][:, :2] + tiles["view"][:, 2:]).astype(int).clip(0, limit).T
+    )
     tissue = totals[bottom, right] - totals[top, right] - totals[bottom, left] + totals[top, left]
     glass = tissue < min_tissue / 8 * (right - left) * (bottom - top)
     tiles["verdict"][glass & (tiles["verdict"] == Verdict.NOT_DRAWN)] = Verdict.BACKGROUND

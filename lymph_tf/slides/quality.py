@@ -68,7 +68,9 @@ def judge(tile: Pixels, settings: TileSettings, source_mpp: float) -> Verdict:
     spoiled = _spoiled_cells(half, max(4, min(round(_CELL_MICRONS / mpp / 2), size // 8)))
     if np.logical_or.reduce(list(spoiled.values())).mean() > _MOST_SPOILED * min(1, 2 * tissue):
         return max(spoiled, key=lambda verdict: spoiled[verdict].sum())
-    return Verdict.BLUR if _blurred(tile, mpp / max(_FOCUS_MPP, source_mpp), tissue) else Verdict.KEPT
+    return (
+        Verdict.BLUR if _blurred(tile, mpp / max(_FOCUS_MPP, source_mpp), tissue) else Verdict.KEPT
+    )
 
 
 def _spoiled_cells(pixels: Pixels, cell: int) -> dict[Verdict, NDArray[np.bool_]]:

@@ -93,7 +93,9 @@ class _Blocks:
     def _raw_rows(self, top: int) -> Any:
         page = self._page
         row = page.nbytes // page.imagelength
-        data = self._bytes(self._offsets[0] + top * row, min(self.height, page.imagelength - top) * row)
+        data = self._bytes(
+            self._offsets[0] + top * row, min(self.height, page.imagelength - top) * row
+        )
         return np.frombuffer(data, page.dtype).reshape(-1, self.width, page.samplesperpixel)
 
     def _plane(self, index: int) -> Any:
@@ -165,7 +167,12 @@ def _require_colour(page: Any, pages: int) -> None:
         raise SlideError(GREYSCALE)
     subsampled = page.photometric == PHOTOMETRIC.YCBCR and page.compression == COMPRESSION.JPEG
     plain = page.photometric in (PHOTOMETRIC.RGB, PHOTOMETRIC.MINISBLACK, PHOTOMETRIC.PALETTE)
-    if pages > 3 or channels > 4 or page.dtype.str[1:] not in ("u1", "u2") or not (plain or subsampled):
+    if (
+        pages > 3
+        or channels > 4
+        or page.dtype.str[1:] not in ("u1", "u2")
+        or not (plain or subsampled)
+    ):
         raise SlideError(
             f"it has {channels} {page.photometric.name} channels of {page.dtype}, so it is not a "
             "brightfield scan. Export H&E as 8-bit RGB"

@@ -27,7 +27,9 @@ class VendorSlide(Slide):
             raise SlideError(
                 "OpenSlide cannot open it. Copy it again, with any folder that belongs to it"
             ) from error
-        if sizes := [properties[k] for k in ("openslide.mpp-x", "openslide.mpp-y") if k in properties]:
+        if sizes := [
+            properties[k] for k in ("openslide.mpp-x", "openslide.mpp-y") if k in properties
+        ]:
             self.mpp = (float(sizes[0]), float(sizes[-1]))
         whole = zip(Box._fields, (0, 0, *handle.dimensions), strict=True)
         self.bounds = Box(*(int(properties.get(f"openslide.bounds-{k}", v)) for k, v in whole))
@@ -43,7 +45,9 @@ class VendorSlide(Slide):
     def read_level(self, level: int, x: int, y: int, width: int, height: int) -> Pixels:
         origin = (round(x * self._downsamples[level]), round(y * self._downsamples[level]))
         try:
-            return over_glass(np.asarray(self._handle().read_region(origin, level, (width, height))))
+            return over_glass(
+                np.asarray(self._handle().read_region(origin, level, (width, height)))
+            )
         except openslide.OpenSlideError as error:
             self._local.handle = None
             raise CorruptBlockError("part of it cannot be decoded") from error

@@ -19,15 +19,14 @@ MARKER = ".lymph-tf"
 class Output:
     """One command's share of a folder: the files and subfolders in `names`.
 
-    Commands that write the same names share a `slot`, so that one cannot replace the other's
-    results unasked.
+    Each command has a `slot` of its own, so that even `overwrite` spares another's results.
     """
 
     def __init__(
         self, folder: str | os.PathLike[str], slot: str, names: Sequence[str], overwrite: bool
     ) -> None:
         self.folder = Path(folder).expanduser().absolute()
-        self._slot, self._names, self._overwrite = slot, names, overwrite
+        self._overwrite = overwrite
         self._record = self.folder / MARKER / f"{slot}.json"
         if self.folder.exists() and not self.folder.is_dir():
             raise InputError(f"{self.folder}: is a file. Give -o a folder.")
@@ -77,15 +76,22 @@ class Output:
         old = {name for name in self._read().get("files", ()) if _stays_inside(name)}
         self._refuse_foreign([n for n in new if n not in old and os.path.lexists(self.folder / n)])
         self._write({"files": sorted(old.union(new))})
-        for name in old:
-            (self.folder / name).unlink(missing_ok=True)
-            with suppress(OSError):
-                (self.folder / name).parent.rmdir()
+        self._remove(old)
         # Tables at the top arrive last, so whoever sees them can rely on the rest.
         for name in sorted(new, key=lambda name: "/" not in name):
             (self.folder / name).parent.mkdir(parents=True, exist_ok=True)
             os.replace(staged / name, self.folder / name)
         self._write({"files": new, "key": key, "retry_key": retry_key})
+
+    def discard(self) -> None:
+        self._remove({name for name in self._read().get("files", ()) if _stays_inside(name)})
+        self._record.unlink(missing_ok=True)
+
+    def _remove(self, names: set[str]) -> None:
+        for name in names:
+            (self.folder / name).unlink(missing_ok=True)
+            with suppress(OSError):
+                (self.folder / name).parent.rmdir()
 
     def _refuse_foreign(self, names: Sequence[str]) -> None:
         refuse(

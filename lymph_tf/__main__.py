@@ -1,0 +1,3 @@
+from lymph_tf.cli.main import main
+
+main()

@@ -1,0 +1,43 @@
+"""Turns errors into messages and exit codes."""
+
+import logging
+import sys
+import traceback
+
+from lymph_tf.cli.commands import app
+from lymph_tf.cli.printing import plain
+from lymph_tf.errors import InputError
+
+BUG, BAD_INPUT = 1, 2
+
+
+class _Formatter(logging.Formatter):
+    def format(self, record: logging.LogRecord) -> str:
+        return plain(record.getMessage())
+
+
+def main() -> None:
+    handler, log = logging.StreamHandler(), logging.getLogger("lymph_tf")
+    handler.setFormatter(_Formatter())
+    log.addHandler(handler)
+    log.setLevel(logging.INFO)
+    log.propagate = False
+    logging.getLogger("huggingface_hub").disabled = True
+    try:
+        app(prog_name="lymph-tf")
+    except InputError as error:
+        _leave(f"Error: {error}", BAD_INPUT)
+    except OSError as error:
+        place = error.filename or "the output or cache folder"
+        _leave(
+            f"Error: {place}: {error.strerror or error}. Free some space, or choose a writable "
+            "folder with -o or --cache, and repeat the command. Finished work is kept.",
+            BAD_INPUT,
+        )
+    except Exception:
+        _leave(f"{traceback.format_exc()}\nThis is a bug in lymph-tf. Please report it.", BUG)
+
+
+def _leave(message: str, code: int) -> None:
+    print(plain(message), file=sys.stderr)
+    sys.exit(code)

@@ -1,0 +1,62 @@
+"""The short table at the end of a command."""
+
+import re
+from collections import Counter
+from collections.abc import Iterable, Sequence
+from typing import TYPE_CHECKING
+
+import typer
+
+if TYPE_CHECKING:
+    from lymph_tf.workflows.results import Results, Scored
+
+SOME_FAILED = 3
+_MOST_ROWS = 20
+_SHOWN = ("case_id", "status", "prediction", "class", "n_tiles", "reason")
+
+
+def plain(text: str) -> str:
+    """Users' text must not steer the terminal."""
+    return re.sub(r"[\x00-\x09\x0b-\x1f\x7f-\x9f\ud800-\udfff]", "?", text)
+
+
+def table(rows: Iterable[Sequence[str]]) -> None:
+    rows = list(rows)
+    widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
+    for row in rows:
+        print(plain("  ".join(map(str.ljust, row, widths)).rstrip()))
+
+
+def cases(results: "Results") -> None:
+    rows = sorted(results.rows(), key=lambda row: not row["reason"])
+    columns = [name for name in _SHOWN if name in rows[0]]
+    table([columns, *([row[name] for name in columns] for row in rows[:_MOST_ROWS])])
+    counts = Counter(row["status"] for row in rows)
+    print(", ".join(f"{count} {status}" for status, count in counts.items()))
+    _finish(results)
+
+
+def scores(results: "Scored") -> None:
+    from lymph_tf.report.pages import interval
+
+    metrics = results.metrics
+    case = metrics["case"]
+    levels = {"all cases": case["all"], "called cases": case["called"], "tiles": metrics["tile"]}
+    rows = [
+        (name, str(own["n"]), *(interval(own[key]) for key in ("balanced_accuracy", "auc")))
+        for name, own in levels.items()
+        if own
+    ]
+    table([("test scores" + " (LEAKS)" * metrics["leaks"], "n", "balanced accuracy", "AUC"), *rows])
+    print(f"Coverage: {interval(case['coverage'])}. Brackets hold 95% intervals.")
+    for warning in metrics["warnings"]:
+        print(f"Warning: {warning}")
+    _finish(results)
+
+
+def _finish(results: "Results") -> None:
+    print(plain(f"Report: {results.report}"))
+    for failure in results.failures[:_MOST_ROWS]:
+        typer.echo(plain(f"Failed: {failure}."), err=True)
+    if results.failures:
+        raise typer.Exit(SOME_FAILED)

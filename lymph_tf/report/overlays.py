@@ -1,0 +1,81 @@
+"""Tiles painted over a slide's overview."""
+
+import cv2
+import numpy as np
+import simplejpeg
+
+from lymph_tf.report.colours import DROPPED, KEPT, Colour
+from lymph_tf.scoring.decision import Array
+from lymph_tf.slides.quality import Verdict
+from lymph_tf.slides.survey import Survey
+
+_CELL = 12  # pixels a tile in an overlay: enough to place its edges, and quick to compress
+_LEGEND_LINE, _LEGEND_WIDTH = 26, 300
+
+
+class Canvas:
+    """Knows which tile covers each pixel, so that each further layer is one table look-up."""
+
+    def __init__(self, survey: Survey, full_size: bool = False) -> None:
+        self._survey = survey
+        self.height, self.width = simplejpeg.decode_jpeg_header(survey.overview)[:2]
+        views = survey.tiles["view"]
+        shown = np.flatnonzero(~np.isnan(views[:, 0]))
+        coarse = not full_size and len(shown) > 400
+        zoom = min(1.0, _CELL / views[shown, 2].max()) if coarse else 1.0
+        size = np.maximum(1, np.round(np.array([self.width, self.height]) * zoom)).astype(int)
+        corners = np.hstack([views[shown, :2], views[shown, :2] + views[shown, 2:]])
+        corners = (
+            np.round(corners * np.tile(size / (self.width, self.height), 2)).clip(0).astype(int)
+        )
+        self.index = np.full(size[::-1], -1, np.int32)
+        for number, (left, top, right, bottom) in zip(
+            shown.tolist(), corners.tolist(), strict=True
+        ):
+            self.index[top:bottom, left:right] = number
+
+    def kept(self, colours: Array) -> Array:
+        """RGBA, with one colour for each kept tile."""
+        table = np.zeros((len(self._survey.tiles) + 1, 4), np.uint8)
+        opaque = np.column_stack([colours, np.full(len(colours), 255)])
+        table[np.flatnonzero(self._survey.tiles["verdict"] == Verdict.KEPT)] = opaque
+        return self._paint(table)
+
+    def verdicts(self, colours: dict[Verdict, Colour]) -> Array:
+        palette = np.array(
+            [(*colours[v], 255) if v in colours else (0,) * 4 for v in Verdict], np.uint8
+        )
+        return self._paint(palette[np.append(self._survey.tiles["verdict"], Verdict.BACKGROUND)])
+
+    def _paint(self, table: Array) -> Array:
+        return np.asarray(table.view(np.uint32).take(self.index)[..., None].view(np.uint8))
+
+
+def to_png(pixels: Array) -> bytes:
+    order = cv2.COLOR_RGBA2BGRA if pixels.shape[2] == 4 else cv2.COLOR_RGB2BGR
+    return cv2.imencode(".png", cv2.cvtColor(pixels, order))[1].tobytes()
+
+
+def preview(survey: Survey) -> Array:
+    """The overview with kept tiles outlined, dropped ones tinted by reason, and a legend."""
+    canvas, pixels = Canvas(survey, full_size=True), simplejpeg.decode_jpeg(survey.overview)
+    edges = (np.diff(canvas.index, axis=0, prepend=-1) != 0) | (
+        np.diff(canvas.index, prepend=-1) != 0
+    )
+    colours = {Verdict.KEPT: KEPT} | DROPPED
+    for layer, where in ((canvas.verdicts(DROPPED), True), (canvas.verdicts(colours), edges)):
+        mixed = cv2.addWeighted(pixels, 0.45, cv2.cvtColor(layer, cv2.COLOR_RGBA2RGB), 0.55, 0)
+        cv2.copyTo(mixed, layer[..., 3] * where, pixels)
+    counts = {verdict: count for verdict, count in survey.counts().items() if count}
+    extra = max(0, _LEGEND_LINE * (len(counts) + 1) - len(pixels))
+    pixels = cv2.copyMakeBorder(
+        pixels, 0, extra, 0, _LEGEND_WIDTH, cv2.BORDER_CONSTANT, value=(255,) * 3
+    )
+    for line, (verdict, count) in enumerate(counts.items(), 1):
+        x, y = canvas.width + 12, line * _LEGEND_LINE
+        cv2.rectangle(pixels, (x, y - 14), (x + 16, y + 2), colours.get(verdict, (225,) * 3), -1)
+        text = f"{verdict.words}: {count:,}"
+        cv2.putText(
+            pixels, text, (x + 26, y), cv2.FONT_HERSHEY_SIMPLEX, 0.55, (0, 0, 0), 1, cv2.LINE_AA
+        )
+    return np.asarray(pixels)

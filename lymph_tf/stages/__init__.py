@@ -1,0 +1,1 @@
+"""The steps that the verbs share. Heavy ones run in workers and are cached by content."""

@@ -1,0 +1,109 @@
+"""Scores predictions against labels: a local validation, with the training report's audit."""
+
+import json
+from dataclasses import replace
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from lymph_tf.cohort.cases import Case, PathLike, read_labels
+from lymph_tf.cohort.sheet import fold_text
+from lymph_tf.cohort.splits import Split, deal
+from lymph_tf.errors import InputError, refuse
+from lymph_tf.report.figures import score_charts
+from lymph_tf.report.pages import splice, write_page
+from lymph_tf.report.tables import THUMBNAILS, read_csv
+from lymph_tf.slides.survey import THUMBNAIL
+from lymph_tf.stages.assessment import Picture, assess, audit, warnings_of, write_metrics
+from lymph_tf.store.output import Output
+from lymph_tf.workflows.batch import tell_notes
+from lymph_tf.workflows.predict import BATCH_FACTS
+from lymph_tf.workflows.results import Scored
+
+_PAGE = "report/evaluation.html"
+_LINK = '<p><a href="evaluation.html">Scores against the labels</a></p>'
+
+
+def evaluate(out: PathLike, sheet: PathLike, *, label_column: str | None = None) -> Scored:
+    """Writes `metrics.json` and `report/evaluation.html` into the folder that `predict` wrote."""
+    folder = Path(out).expanduser().absolute()
+    table = read_csv(folder / "cases.csv")
+    classes = [name[2:] for name in table if name.startswith("p_")]
+    if len(classes) < 2 or not {"case_id", "status"} <= set(table):
+        raise InputError(f"{folder}: holds no predictions. Give the folder that `predict` wrote.")
+    facts = json.loads(path.read_bytes()) if (path := folder / BATCH_FACTS).exists() else {}
+    listed = _as_reported(read_labels(sheet, label_column), classes, facts, sheet)
+    predicted = set(table["case_id"])
+    cases = [case for case in listed if case.id in predicted]
+    if not cases:
+        raise InputError(
+            f"{sheet}: labels none of the cases in {folder / 'cases.csv'}, such as "
+            f"{min(predicted, default='')!r}. Use the same case ids in both."
+        )
+    ids = {case.id for case in cases}
+    notes = [
+        f"Case {case_id!r} has no label, so it is not scored" for case_id in sorted(predicted - ids)
+    ]
+    notes += [
+        f"Case {case.id!r} has no prediction, so it is not scored"
+        for case in listed
+        if case.id not in ids
+    ]
+    tell_notes(notes)
+
+    def scores(chosen: set[str]) -> dict[str, Any]:
+        rows = table[table["case_id"].isin(chosen)]
+        return assess(folder, rows, cases, classes, facts.get("triage_class"))
+
+    seen = {case_id: why for case_id, why in facts.get("trained_on", {}).items() if case_id in ids}
+    tests = deal(cases, 5, np.random.default_rng(0))
+    folds = [Split(tuple(sorted(ids - test)), (), tuple(sorted(test))) for test in tests]
+    metrics: dict[str, Any] = {
+        "leaks": facts.get("leaks", False),
+        **scores(ids),
+        "trained_on": seen,
+        "unseen": scores(ids - set(seen))["case"] if 0 < len(seen) < len(ids) else None,
+        "audit": audit(cases, folds, facts.get("colours", {}), _pictures(folder, ids)),
+        "failed": [],
+        "not_scored": notes,
+    }
+    metrics["warnings"] = warnings_of(metrics)
+    name = "evaluation.json" if "fold" in table else "metrics.json"  # a run keeps its own scores
+    output = Output(folder, "evaluate", [name, _PAGE], overwrite=True)
+    with output.staging() as staged:
+        write_metrics(staged / name, metrics)
+        charts = score_charts(metrics["curves"])
+        write_page(
+            staged / _PAGE, "scores.html", metrics=metrics, charts=charts, run=None, notes=notes
+        )
+        output.publish(staged, "scores")
+    if (index := folder / "report/index.html").exists():
+        splice(index, "evaluation", _LINK)
+    return Scored(folder, folder / _PAGE, (), name)
+
+
+def _as_reported(
+    cases: list[Case], classes: list[str], facts: dict[str, Any], sheet: PathLike
+) -> list[Case]:
+    names = facts.get("reported_as", {}) | {name: name for name in classes}
+    reported = {fold_text(name): to for name, to in names.items()}
+    refuse(
+        f"{sheet}: the model has no class {case.label!r}. Use one of {', '.join(names)}, or leave "
+        "the label empty to skip the case."
+        for case in cases
+        if case.label and fold_text(case.label) not in reported
+    )
+    return [replace(case, label=reported[fold_text(case.label)]) for case in cases if case.label]
+
+
+def _pictures(folder: Path, ids: set[str]) -> list[Picture]:
+    if not (folder / THUMBNAILS).exists():
+        return []
+    rows = pd.read_parquet(folder / THUMBNAILS).drop_duplicates(["case_id", "path"])
+    return [
+        (case_id, path, np.frombuffer(grey, np.uint8).reshape(THUMBNAIL, THUMBNAIL))
+        for case_id, path, grey in rows.itertuples(index=False)
+        if case_id in ids
+    ]

@@ -1,0 +1,34 @@
+"""A slide's tiles as arrays, for your own code."""
+
+from collections.abc import Iterator
+
+from lymph_tf.cohort.cases import PathLike, absolute
+from lymph_tf.errors import InputError, SlideError
+from lymph_tf.settings.loading import Overrides, RecipeLike, load_recipe
+from lymph_tf.slides.slide import Box, Pixels
+from lymph_tf.slides.source import Source, measure
+from lymph_tf.slides.tiler import Tiler
+from lymph_tf.stages.reading import Reading
+from lymph_tf.stages.scale import settle_scale
+
+
+def read_tiles(
+    path: PathLike,
+    *,
+    recipe: RecipeLike = "default",
+    set: Overrides = None,
+    mpp: float | None = None,
+    regions: PathLike | None = None,
+    region: str | None = None,
+) -> Iterator[tuple[Box, Pixels]]:
+    """Each kept tile's level-0 box and RGB pixels, exactly as `predict` would read them."""
+    source = Source(absolute(path), None, mpp, absolute(regions) if regions else None, region)
+    settings = load_recipe(recipe, set).tile
+    try:
+        reading = Reading.of(settle_scale(settings, [measure(source, settings)]))
+        tiler = Tiler(source, reading.settings)
+        for tile in reading.tiles(tiler, tiler.candidates):
+            yield Box(*tiler.tiles["place"][tile.number].tolist()), tile.pixels
+        tiler.survey()  # raises if too much was unreadable
+    except SlideError as error:
+        raise InputError(f"{source.path}: {error}.") from error

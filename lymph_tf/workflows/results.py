@@ -1,0 +1,61 @@
+"""What the verbs return. Tables are read when asked for, so a command never waits for pandas."""
+
+import csv
+import json
+from dataclasses import dataclass
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+from lymph_tf.report.tables import TILES, read_csv
+
+if TYPE_CHECKING:
+    import pandas as pd
+
+
+@dataclass(frozen=True)
+class Results:
+    folder: Path
+    report: Path
+    failures: tuple[str, ...] = ()  # one message for each slide that could not be used
+
+    @property
+    def cases(self) -> "pd.DataFrame":
+        return self.table("cases")
+
+    @property
+    def tiles(self) -> "pd.DataFrame":
+        import pandas as pd
+
+        return (
+            pd.read_parquet(self.folder / TILES)
+            if (self.folder / TILES).exists()
+            else self.table("tiles")
+        )
+
+    def table(self, name: str) -> "pd.DataFrame":
+        """Any CSV file of this folder, by its name without the extension."""
+        return read_csv(self.folder / f"{name}.csv")
+
+    def rows(self) -> list[dict[str, str]]:
+        with (self.folder / "cases.csv").open(encoding="utf-8", newline="") as file:
+            return list(csv.DictReader(file))
+
+
+@dataclass(frozen=True)
+class Scored(Results):
+    metrics_file: str = "metrics.json"
+
+    @property
+    def metrics(self) -> dict[str, Any]:
+        return dict(json.loads((self.folder / self.metrics_file).read_bytes()))
+
+
+@dataclass(frozen=True)
+class Run(Scored):
+    @property
+    def model(self) -> Path:
+        return self.folder / "model"
+
+    @property
+    def splits(self) -> "pd.DataFrame":
+        return self.table("splits")
