@@ -49,6 +49,7 @@ __all__ = [
     "recipes",
     "sweep",
     "tile",
+    "tile_dataset",
     "train",
 ]
 

@@ -12,7 +12,7 @@ from lymph_tf.scoring.decision import Array
 
 
 def linear_head(width: int, classes: int, dropout: float = 0.0) -> keras.Model:
-    """It starts at zero: at the studies' small learning rates, random weights would outlast a run."""
+    """It starts at zero, since at the studies' learning rates random weights outlast a run."""
     features = keras.Input((width,), name="features")
     dense = layers.Dense(classes, kernel_initializer="zeros", dtype="float32", name="logits")
     return keras.Model(features, dense(layers.Dropout(dropout)(features)), name="linear_head")

@@ -3,20 +3,18 @@
 from pathlib import Path
 from typing import Any
 
-import cv2
 import keras
 import numpy as np
 import openvino as ov
 import tensorflow as tf
 
 from lymph_tf.errors import InputError
-from lymph_tf.runtime.graph import TOLERANCE, Array, Graph, disagreement
+from lymph_tf.runtime.graph import TOLERANCE, Array, Graph, disagreement, probe_tiles
 
 
 def export_encoder(model: keras.Model, stem: Path) -> None:
     size = model.input_shape[1]
-    coarse = np.random.default_rng(0).integers(60, 240, (2, size // 6, size // 6, 3), np.uint8)
-    tiles = np.stack([cv2.resize(tile, (size, size)) for tile in coarse])
+    tiles = probe_tiles(size, 2)
     graph = _convert(
         lambda tile: model(tf.cast(tile, tf.float32), training=False),
         tf.TensorSpec((1, size, size, 3), tf.uint8),

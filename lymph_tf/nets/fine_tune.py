@@ -71,7 +71,7 @@ def fine_tune(
             right = logits.numpy().argmax(axis=1) == labels.numpy()
             totals += np.stack([loss, right, np.ones(len(loss))]) @ weight.numpy()
         return {
-            "loss": logs["loss"][0],
+            "loss": logs["entropy"][0],
             "accuracy": logs["accuracy"][0],
             "validation_loss": totals[0] / totals[2],
             "validation_accuracy": totals[1] / totals[2],
@@ -98,7 +98,9 @@ def batch_size(wanted: int, tiles: int, replicas: int) -> int:
 
 def compile_classifier(model: keras.Model, recipe: Recipe) -> None:
     loss = keras.losses.SparseCategoricalCrossentropy(from_logits=True)
-    model.compile(make_optimizer(model, recipe), loss, metrics=["accuracy"], jit_compile=False)
+    # Keras's own loss includes the L2 penalty, which would dwarf the curve.
+    metrics = ["accuracy", keras.metrics.SparseCategoricalCrossentropy("entropy", from_logits=True)]
+    model.compile(make_optimizer(model, recipe), loss, weighted_metrics=metrics, jit_compile=False)
     model.optimizer.build(model.trainable_variables)
 
 

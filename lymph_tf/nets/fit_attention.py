@@ -90,7 +90,7 @@ def fit_attention(
                 held[files], room = bag, room - bag.nbytes
             return bag
 
-        result = {}
+        result: Scores = {}
         for prefix, examples in (("", train), ("validation_", validation)):
             weights = class_weights(examples, recipe.train)
             order = [examples[number] for number in random.permutation(len(examples))]

@@ -52,7 +52,7 @@ class Gradients:
         maps = [
             layer.name
             for layer in self._encoder.layers
-            if len(shape := getattr(layer.output, "shape", ())) == 4 and shape[1] > 1
+            if len(shape := getattr(layer.output, "shape", [])) == 4 and shape[1] > 1
         ]
         found = GradCAM.get_gradients_and_filters(
             self._model(contrast), tile[None], maps[-1], 0, False

@@ -53,7 +53,7 @@ def score_charts(curves: Mapping[str, Any]) -> bytes:
         calibration.set(
             title="Calibration", xlabel="Probability of the leading class", ylabel="Share right"
         )
-        coverage.plot(*curves["accuracy_against_coverage"], color="#333")
+        coverage.plot(*curves["accuracy_against_coverage"], ".-", color="#333")
         coverage.set(
             title="Accuracy against coverage",
             xlabel="Share of cases, surest first",

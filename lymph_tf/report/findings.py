@@ -92,7 +92,7 @@ class Findings:
     def colour(self) -> list[float]:
         """The mean RGB of the kept tiles; zeros if there are none."""
         colours = np.concatenate([s.kept["colour"] for s in self.slides] or [np.zeros((0, 3))])
-        return (colours.sum(axis=0) / max(1, len(colours))).round(2).tolist()  # type: ignore[no-any-return]
+        return [round(float(total) / max(1, len(colours)), 2) for total in colours.sum(axis=0)]
 
     def counts(self) -> dict[Verdict, int]:
         every = [slide.counts() for slide in self.slides]
@@ -125,9 +125,9 @@ class Findings:
             "reason": "; ".join(self.reasons),
             "n_tiles": counts[Verdict.KEPT],
         }
-        columns = {"p": pooled and pooled.probabilities}
+        columns = {"p": pooled.probabilities if pooled else None}
         if self.rule.pooling == "vote":
-            columns["votes"] = pooled and pooled.votes
+            columns["votes"] = pooled.votes if pooled else None
         for prefix, values in columns.items():
             for number, name in enumerate(self.classes):
                 row[f"{prefix}_{name}"] = None if values is None else float(values[number])

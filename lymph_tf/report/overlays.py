@@ -53,7 +53,7 @@ class Canvas:
 
 def to_png(pixels: Array) -> bytes:
     order = cv2.COLOR_RGBA2BGRA if pixels.shape[2] == 4 else cv2.COLOR_RGB2BGR
-    return cv2.imencode(".png", cv2.cvtColor(pixels, order))[1].tobytes()
+    return bytes(cv2.imencode(".png", cv2.cvtColor(pixels, order))[1])
 
 
 def preview(survey: Survey) -> Array:

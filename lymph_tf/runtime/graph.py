@@ -6,6 +6,7 @@ from collections.abc import Iterable, Iterator
 from functools import cache
 from typing import Any
 
+import cv2
 import numpy as np
 import openvino as ov
 from numpy.typing import NDArray
@@ -22,6 +23,12 @@ def core() -> ov.Core:
 def disagreement(ours: Array, reference: Array) -> float:
     """The largest difference: absolute for values up to 1, and relative to larger ones."""
     return float(np.abs(ours - reference).max() / max(1.0, np.abs(reference).max()))
+
+
+def probe_tiles(size: int, count: int) -> Array:
+    """Blotchy tiles, for checking that two forms of a network agree."""
+    coarse = np.random.default_rng(0).integers(60, 240, (count, size // 6, size // 6, 3), np.uint8)
+    return np.stack([cv2.resize(tile, (size, size)) for tile in coarse])
 
 
 class Graph:

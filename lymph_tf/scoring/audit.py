@@ -62,7 +62,7 @@ def colour_shortcut(colours: Array, truth: Array, folds: Folds) -> dict[str, Any
         model = make_pipeline(StandardScaler(), LogisticRegression(C=10, class_weight="balanced"))
         return np.asarray(model.fit(colours[train], truth[train]).predict(colours[test]))
 
-    known = np.isfinite(colours).all(axis=1) & colours.any(axis=1)
+    known = colours.sum(axis=1) > 0
     return _shortcut(guess, truth, [(a[known[a]], b[known[b]]) for a, b in folds])
 
 

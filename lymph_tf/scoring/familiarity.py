@@ -64,7 +64,7 @@ def fit_familiarity(train: Sequence[Array], validation: Sequence[Array]) -> tupl
     samples = [case[random.permutation(len(case))[:most]] for case in train]
     reference = Reference.fit(np.concatenate(samples))
     groups = min(_GROUPS, len(train))
-    scores = []
+    scores: list[float] = []
     for group in range(groups):
         others = [sample for number, sample in enumerate(samples) if number % groups != group]
         scores += map(Reference.fit(np.concatenate(others)).strangeness, train[group::groups])

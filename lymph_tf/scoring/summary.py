@@ -31,12 +31,12 @@ class Predictions:
         self._predicted = leading(self._support, self._p)
 
     def _columns(self, table: pd.DataFrame, prefix: str) -> Array:
-        return table[[f"{prefix}_{name}" for name in self._classes]].to_numpy(float)
+        return np.asarray(table[[f"{prefix}_{name}" for name in self._classes]], float)
 
     def _scores(self, rows: Array) -> dict[str, Any]:
         ids = self._scored["case_id"].to_numpy(str)
-        arrays = self._truth, self._predicted, self._p, ids
-        return classification_scores(*(array[rows] for array in arrays), self._classes)  # type: ignore[call-arg]
+        truth, predicted = self._truth[rows], self._predicted[rows]
+        return classification_scores(truth, predicted, self._p[rows], ids[rows], self._classes)
 
     def case_scores(self) -> dict[str, Any]:
         """`all` counts each scored case by its leading class, whether it was called or not."""

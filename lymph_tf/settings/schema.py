@@ -77,12 +77,12 @@ class Scale(NamedTuple):
 class TileSettings(Section):
     mpp: OrAuto[Annotated[float, Field(ge=MIN_MPP, le=64)]] = "auto"
     size: OrAuto[Side] = "auto"
-    max_enlargement: float = Field(1.5, ge=1, le=32)
+    max_enlargement: float = Field(default=1.5, ge=1, le=32)
     min_tissue: Share = 0.25
-    min_cover: float = Field(0.85, ge=0.1, le=1)
+    min_cover: float = Field(default=0.85, ge=0.1, le=1)
     colour: Word[Literal["srgb", "device"]] = "srgb"
     artifacts: bool = True
-    min_nuclei: int = Field(0, ge=0)
+    min_nuclei: int = Field(default=0, ge=0)
     stain: Annotated[Word[Literal["none", "macenko", "reinhard"]], BeforeValidator(_no_stain)] = (
         "none"
     )
@@ -109,10 +109,10 @@ class TileSettings(Section):
 
 class AttentionSettings(Section):
     branches: Word[Literal["per_class", "shared"]] = "per_class"
-    projection: int = Field(512, ge=1, le=8192)
-    width: int = Field(256, ge=1, le=8192)
-    dropout: float = Field(0.1, ge=0, lt=1)
-    instance_loss: float = Field(0.0, ge=0, lt=1)
+    projection: int = Field(default=512, ge=1, le=8192)
+    width: int = Field(default=256, ge=1, le=8192)
+    dropout: float = Field(default=0.1, ge=0, lt=1)
+    instance_loss: float = Field(default=0.0, ge=0, lt=1)
 
 
 class ModelSettings(Section):
@@ -136,10 +136,10 @@ class ModelSettings(Section):
 
 class AugmentSettings(Section):
     flips: bool = False
-    rotation: float = Field(0.0, ge=0, le=180)
-    scale: float = Field(0.0, ge=0, le=0.5)
-    stain: float = Field(0.0, ge=0, le=0.9)
-    blur: float = Field(0.0, ge=0, le=5)
+    rotation: float = Field(default=0.0, ge=0, le=180)
+    scale: float = Field(default=0.0, ge=0, le=0.5)
+    stain: float = Field(default=0.0, ge=0, le=0.9)
+    blur: float = Field(default=0.0, ge=0, le=5)
 
 
 class TrainSettings(Section):
@@ -147,21 +147,21 @@ class TrainSettings(Section):
     batch_size: Count | dict[str, Count] = 32
     learning_rate: Rate | dict[str, Rate] = 1e-4
     optimizer: Word[Literal["sgd", "adam", "adamw"]] = "adamw"
-    momentum: float = Field(0.9, ge=0, lt=1)
-    weight_decay: float = Field(0.0, ge=0)
+    momentum: float = Field(default=0.9, ge=0, lt=1)
+    weight_decay: float = Field(default=0.0, ge=0)
     keep: Word[Literal["last", "best_accuracy", "best_loss"]] = "best_loss"
     patience: OrNone[Count] = None
     shrinkage: Rate = 0.3
     balance: bool = True
     max_tiles_per_case: OrNone[OrAuto[Count]] = "auto"
-    views: int = Field(0, ge=0, le=32)
+    views: int = Field(default=0, ge=0, le=32)
     augment: AugmentSettings = AugmentSettings()
 
 
 class SplitSettings(Section):
     folds: OrAuto[Annotated[int, Field(ge=1, le=100)]] = "auto"
     method: Word[Literal["kfold", "holdout"]] = "kfold"
-    test: float = Field(0.2, gt=0, le=0.8)
+    test: float = Field(default=0.2, gt=0, le=0.8)
     validation: OrAuto[Annotated[float, Field(gt=0, le=0.5)]] = "auto"
     by: Word[Literal["case", "site"]] = "case"
     leaks: bool = False
@@ -174,12 +174,12 @@ class DecisionSettings(Section):
     case_threshold: OrAuto[Share] = "auto"
     min_tiles: OrAuto[Count] = "auto"
     triage_class: OrNone[str] = None
-    triage_sensitivity: float = Field(0.95, gt=0, le=1)
+    triage_sensitivity: float = Field(default=0.95, gt=0, le=1)
 
 
 class Recipe(Section):
     description: str = ""
-    seed: int = Field(0, ge=0, lt=2**31)
+    seed: int = Field(default=0, ge=0, lt=2**31)
     tile: TileSettings = TileSettings()
     model: ModelSettings = ModelSettings()
     train: TrainSettings = TrainSettings()
@@ -202,7 +202,7 @@ class Recipe(Section):
     def _for_backbone(self, value: _T | dict[str, _T]) -> _T:
         if not isinstance(value, dict):
             return value
-        return value.get(self.model.backbone, value["other"])
+        return value[self.model.backbone if self.model.backbone in value else "other"]
 
     @model_validator(mode="after")
     def _tables_are_complete(self) -> Self:

@@ -103,4 +103,4 @@ def _blurred(tile: Pixels, shrink: float, tissue: float) -> bool:
         side = max(16, round(len(tile) * shrink))
         grey = resize(grey, side, side)
     fine, coarse = (cv2.norm(grey, cv2.blur(grey, (n, n)), cv2.NORM_L1) for n in (3, 9))
-    return fine < max(_LEAST_FINE_DETAIL * tissue * grey.size, _LEAST_FINE_TO_COARSE * coarse)
+    return bool(fine < max(_LEAST_FINE_DETAIL * tissue * grey.size, _LEAST_FINE_TO_COARSE * coarse))

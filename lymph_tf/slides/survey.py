@@ -51,7 +51,7 @@ class Survey:
 
     @property
     def kept(self) -> Tiles:
-        return self.tiles[self.tiles["verdict"] == Verdict.KEPT]
+        return np.asarray(self.tiles[self.tiles["verdict"] == Verdict.KEPT])
 
     def counts(self) -> dict[Verdict, int]:
         counted = np.bincount(self.tiles["verdict"], minlength=len(Verdict))

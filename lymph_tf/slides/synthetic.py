@@ -98,4 +98,4 @@ def _nuclei(kind: str, size: tuple[int, int], random: np.random.Generator) -> _F
             if kind == "large-cell":  # open chromatin round a nucleolus
                 cv2.circle(canvas, centre, round(0.65 * own), (140,), -1)
                 cv2.circle(canvas, centre, round(0.22 * own), (255,), -1)
-    return canvas / np.float32(255)
+    return np.asarray(canvas / 255, np.float32)

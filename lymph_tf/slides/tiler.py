@@ -99,7 +99,7 @@ class Tiler:
         if self._is_folder:
             require_brightfield(self._picture)
         origin = next(iter(self._origins)) if len(self._origins) == 1 else None
-        zoom = self._overview and self._overview.area.width / self._picture.shape[1]
+        zoom = self._overview.area.width / self._picture.shape[1] if self._overview else None
         return Survey(
             self.tiles,
             to_jpeg(self._picture),

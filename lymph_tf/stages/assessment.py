@@ -86,15 +86,14 @@ def warnings_of(metrics: Mapping[str, Any]) -> list[str]:
     """What a reader must know before believing the scores."""
     found, seen = metrics["audit"], metrics.get("trained_on", ())
     warnings = [
-        f"{name} alone predicts the label (balanced accuracy {found[key]['balanced_accuracy']:.2f}, "
-        f"chance {found[key]['chance']:.2f}), so the scores may rest on this shortcut."
+        f"{name} alone predicts the label (balanced accuracy "
+        f"{found[key]['balanced_accuracy']:.2f}, chance {found[key]['chance']:.2f}), so the "
+        "scores may rest on this shortcut."
         for key, name in (("colour", "Mean colour"), ("site", "Site"))
         if found[key]["flagged"]
     ]
     others = {
-        "The split leaks: tiles of one patient lie on both sides, so the scores are inflated.": metrics[
-            "leaks"
-        ],
+        "The split leaks: tiles of one patient lie on both sides.": metrics["leaks"],
         f"Near-duplicate images lie under different cases ({len(found['near_duplicates'])} pairs); "
         "see the audit.": found["near_duplicates"],
         f"The model was trained on {len(seen)} of these cases, so the scores on all cases are "

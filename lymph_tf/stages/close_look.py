@@ -46,9 +46,7 @@ Method = Callable[[Findings, list[Place], Site], Any]
 
 def close_reading(bundle: Bundle, model: object, tiles: int) -> Reading:
     if not bundle.encoder:
-        raise InputError(
-            f"{model}: was trained on feature files and cannot read pixels. Give a model trained on slides."
-        )
+        raise InputError(f"{model}: was trained on feature files. Give a model that reads pixels.")
     if tiles < 1:
         raise InputError(f"--tiles {tiles}: give 1 or more.")
     settings = bundle.facts.recipe.tile

@@ -80,7 +80,7 @@ def require_memory(recipe: Recipe, costs: Costs) -> None:
     if (batch := min(recipe.batch_size, costs.tiles)) > max(fits, 2):
         needed = _BASE_MEMORY_MB + batch * backbone.training_mb * area
         raise InputError(
-            f"A batch of {batch} tiles for {recipe.model.backbone} needs about {needed / 1024:.0f} GB "
-            f"of memory, and {available / 1024:.0f} GB are free. Add "
+            f"A batch of {batch} tiles for {recipe.model.backbone} needs about "
+            f"{needed / 1024:.0f} GB of memory, and {available / 1024:.0f} GB are free. Add "
             f"--set train.batch_size={2 ** int(math.log2(max(2, fits)))}, or use a GPU."
         )

@@ -58,5 +58,5 @@ def _why_empty(slides: Sequence[SlideFindings]) -> str:
     if not len(verdicts):
         return "smaller than one tile"
     telling = verdicts[verdicts > Verdict.OUTSIDE_ANNOTATION]
-    commonest = Verdict(np.bincount(telling if len(telling) else verdicts).argmax())
+    commonest = Verdict(int(np.bincount(telling if len(telling) else verdicts).argmax()))
     return f"no tile is usable ({commonest.words})"

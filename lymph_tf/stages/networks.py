@@ -50,7 +50,7 @@ def _encoder(net: Net, streams: int, tuned: bool) -> Encoder:
         raise InputError(f"--device gpu: {NO_GPU}")
     from lymph_tf.runtime.tuning import open_graph
 
-    return open_graph(net.graph, streams, Cache.at().entry("compiled", net.key), tuned)
+    return open_graph(net.graph, streams, Cache.at().entry("tuning", net.key) if tuned else None)
 
 
 @lru_cache(maxsize=8)

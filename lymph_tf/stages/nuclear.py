@@ -116,7 +116,7 @@ def measure_tiles(
         SECTION,
         model=bundle.key,
         title="Nuclear morphometry",
-        about="Medians of the nuclei outlined in yellow. Those in grey are cut by the edge, and only counted.",
+        about="Medians of the nuclei in yellow. Those in grey are cut by the edge.",
         measures={title: medians[name] for name, title in CASE_MEASURES.items()},
         figures=figures,
     )

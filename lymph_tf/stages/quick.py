@@ -99,5 +99,6 @@ def _enough(distances: Array, rule: Rule) -> bool:
     """For the tissue check, and for familiarity, which needs more tiles near its limit."""
     if len(distances) < max(_LEAST_TILES, rule.min_tiles):
         return False
-    beyond = np.mean(distances > (np.inf if rule.max_strangeness is None else rule.max_strangeness))
+    limit = np.inf if rule.max_strangeness is None else rule.max_strangeness
+    beyond = float(np.mean(distances > limit))
     return len(distances) >= TILES_PER_CASE or min(beyond, 1 - beyond) < _CLEAR_SHARE

@@ -68,7 +68,7 @@ def explain_tiles(
 
 
 def _contrast(rule: Rule, winner: int) -> Array:
-    """The evidence for a class is its logit less the others'. Unlike a probability, it never saturates."""
+    """A class's evidence is its logit less the others', which never saturates."""
     own = rule.merging[:, winner]
     contrast = own / own.sum() - (1 - own) / (1 - own).sum()
     return np.concatenate([np.zeros(len(own) * (rule.pooling == "attention")), contrast])

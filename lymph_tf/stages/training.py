@@ -97,7 +97,7 @@ class Training:
             recipe=recipe,
             rule=rule,
             features=kind,
-            encoder_key=encoder and encoder.key,
+            encoder_key=encoder.key if encoder else None,
             head_key=head.key,
             cases=len(task.train),
         )

@@ -14,7 +14,7 @@ import xxhash
 
 from lymph_tf.store.atomic import writing
 
-_STAGES = ("digests", "shards", "features", "quick", "fits", "encoders", "compiled")
+_STAGES = ("digests", "shards", "features", "quick", "fits", "encoders", "tuning")
 _WORTH_REMEMBERING = 4 * 2**20
 _CLOCK_TICK = 2.0  # seconds: a younger file could change again without its times showing it
 
