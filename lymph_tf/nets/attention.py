@@ -71,6 +71,16 @@ class AttentionMIL(keras.Model):
         self.classify = layers.Dense(classes, name="classify")
         self.instance = layers.Dense(classes, name="instance")
 
+    def get_config(self) -> dict[str, Any]:
+        return {
+            "name": self.name,
+            "classes": self.classes,
+            "projection": self.project.units,
+            "width": self.attention.gate.units,
+            "shared": self.attention.score.units == 1,
+            "dropout": self.dropout.rate,
+        }
+
     def build(self, shape: Shape) -> None:
         self.centre = self.add_weight(shape[-1:], "zeros", trainable=False, name="centre")
         self.spread = self.add_weight(shape[-1:], "ones", trainable=False, name="spread")

@@ -64,11 +64,12 @@ def fit_attention(
             result = scores(logits, label, weight)
             loss = (1 - share) * result[0] + share * weight * instance + sum(model.losses)
         variables = model.trainable_variables
-        optimizer.apply(tape.gradient(loss, variables, unconnected_gradients="zero"), variables)
+        pairs = zip(tape.gradient(loss, variables), variables, strict=True)
+        optimizer.apply_gradients([pair for pair in pairs if pair[0] is not None])
         return result
 
     steps = {
-        "": tf.function(learn, signature),
+        "": tf.function(learn, signature, autograph=False),
         "validation_": tf.function(
             lambda bag, *rest: scores(model(bag[None])[0], *rest), signature
         ),

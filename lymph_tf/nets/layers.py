@@ -35,11 +35,13 @@ def _standardise(x: Tensor, axes: list[int], epsilon: float) -> Tensor:
 
 @serialisable
 class Grey(keras.layers.Layer):
-    """Each tile's brightness at zero mean and unit variance, so stain colour cannot reach it."""
+    """Each tile's red channel at zero mean and unit variance, so stain colour cannot pass.
+
+    Haematoxylin absorbs red and eosin barely does, so this is the picture of the nuclei.
+    """
 
     def call(self, pixels: Tensor) -> Tensor:
-        grey = ops.mean(pixels, axis=-1, keepdims=True)
-        return ops.concatenate([_standardise(grey, [1, 2], 1.0)] * 3, axis=-1)
+        return ops.concatenate([_standardise(pixels[..., :1], [1, 2], 1.0)] * 3, axis=-1)
 
 
 @serialisable

@@ -27,7 +27,9 @@ def fit_rule(
     if rule.triage_class is None:
         return rule
     column = rule.classes.index(rule.triage_class)
-    scores = sorted(pool(outputs[i], rule).support[column] for i in np.flatnonzero(truth == column).tolist())
+    scores = sorted(
+        pool(outputs[i], rule).support[column] for i in np.flatnonzero(truth == column).tolist()
+    )
     # A new case falls below the k-th lowest of n with probability k / (n + 1).
     allowed = math.floor((len(scores) + 1) * (1 - settings.triage_sensitivity) + 1e-9)
     threshold = scores[allowed - 1] if allowed else min([*scores, 1 / len(rule.classes)]) / 2

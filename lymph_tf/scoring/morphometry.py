@@ -8,6 +8,7 @@ from skimage.segmentation import expand_labels
 from lymph_tf.scoring.decision import Array
 
 CYTOPLASM_MICRONS = 2.0  # a cell is its nucleus grown by this, stopping at its neighbours
+_INSET = 0.3  # pixels: how far inside an outline its outermost pixel centres lie, on average
 MEASURES = {
     "area_um2": "Area (µm²)",
     "perimeter_um": "Perimeter (µm)",
@@ -24,7 +25,7 @@ def measure_nuclei(tile: Array, labels: Array, outlines: Array, mpp: float) -> d
     """Outline `n` is label `n + 1`. A nucleus cut by the edge has `on_edge` and no measures."""
     polygons = shapely.polygons(outlines * mpp)
     area, perimeter = shapely.area(polygons), shapely.length(polygons)
-    cells = expand_labels(labels, CYTOPLASM_MICRONS / mpp)
+    cells = expand_labels(labels, CYTOPLASM_MICRONS / mpp + _INSET)
 
     def total(image: Array, values: Array | None = None) -> Array:
         return np.bincount(image.ravel(), values, len(outlines) + 1)[1:]

@@ -8,7 +8,6 @@ import pandas as pd
 
 from lymph_tf.scoring.decision import Array, leading
 from lymph_tf.scoring.metrics import (
-    balanced_accuracy,
     classification_scores,
     proportion,
     quality_control_grid,
@@ -56,13 +55,10 @@ class Predictions:
         found = {}
         for name, group in self._all.groupby(column):
             rows = (self._scored[column] == name).to_numpy()
-            truth, predicted = self._truth[rows], self._predicted[rows]
+            scores = self._scores(rows)
             found[str(name)] = {
                 "n": len(group),
-                "accuracy": proportion(int((truth == predicted).sum()), len(truth)),
-                "balanced_accuracy": balanced_accuracy(truth, predicted)
-                if len(set(truth)) > 1
-                else None,
+                **{key: scores[key] for key in ("accuracy", "balanced_accuracy", "auc")},
                 "coverage": float((group["status"] == "called").mean()),
             }
         return found

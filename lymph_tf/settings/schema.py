@@ -151,7 +151,7 @@ class TrainSettings(Section):
     weight_decay: float = Field(default=0.0, ge=0)
     keep: Word[Literal["last", "best_accuracy", "best_loss"]] = "best_loss"
     patience: OrNone[Count] = None
-    shrinkage: Rate = 0.3
+    shrinkage: Rate = 0.05
     balance: bool = True
     max_tiles_per_case: OrNone[OrAuto[Count]] = "auto"
     views: int = Field(default=0, ge=0, le=32)

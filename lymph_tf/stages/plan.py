@@ -126,7 +126,7 @@ def _settled(recipe: Recipe, cases: Sequence[Case], headers: Sequence[Header]) -
     if train.max_tiles_per_case == "auto":
         cap = min(1000, max(16, _TRAINING_TILES // max(1, len(cases))))
         train = train.changed(max_tiles_per_case=cap if recipe.model.pooling == "vote" else None)
-    return recipe.changed(tile=settle_scale(recipe.tile, headers), split=split, train=train)
+    return settle_scale(recipe, headers).changed(split=split, train=train)
 
 
 def _given_features(headers: dict[Source, Header], recipe: Recipe) -> FeatureKind | None:

@@ -7,7 +7,8 @@ from functools import partial
 
 from lymph_tf.errors import SlideError
 from lymph_tf.jobs.pool import Jobs
-from lymph_tf.settings.schema import TileSettings
+from lymph_tf.settings.backbones import BACKBONES
+from lymph_tf.settings.schema import Recipe, TileSettings
 from lymph_tf.slides.features import FeatureKind, feature_kind
 from lymph_tf.slides.source import Extent, Source, measure
 from lymph_tf.stages.workspace import Workspace
@@ -32,9 +33,9 @@ def _header(settings: TileSettings, source: Source) -> Extent | tuple[FeatureKin
     return feature_kind(source.path) if source.is_features else measure(source, settings)
 
 
-def settle_scale(settings: TileSettings, headers: Sequence[Header]) -> TileSettings:
+def settle_scale(recipe: Recipe, headers: Sequence[Header]) -> Recipe:
     extents = [header for header in headers if isinstance(header, Extent)]
-    mpp, size = settings.mpp, settings.size
+    mpp, size, model = recipe.tile.mpp, recipe.tile.size, recipe.model
     if mpp == "auto":
         typical = statistics.median_high(extent.mpp for extent in extents) if extents else _MPP
         mpp = _MPP if typical < _FINEST_KEPT else float(f"{typical:.4g}")
@@ -44,7 +45,11 @@ def settle_scale(settings: TileSettings, headers: Sequence[Header]) -> TileSetti
             width = statistics.median_low(extent.width for extent in extents) / mpp
             height = statistics.median_low(extent.height for extent in extents) / mpp
             size = _fitting_size(round(width), round(height))
-    return settings.changed(mpp=mpp, size=size)
+        # A pretrained network sees the nuclei of small, coarse tiles better when they are enlarged.
+        known = BACKBONES.get(model.backbone)
+        if known and not known.input_size and model.input_size == "auto" and size < 0.75 * _SIZE:
+            model = model.changed(input_size=min(_SIZE, 2 * size))
+    return recipe.changed(tile=recipe.tile.changed(mpp=mpp, size=size), model=model)
 
 
 def _fitting_size(width: int, height: int) -> int:

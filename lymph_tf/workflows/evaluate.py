@@ -61,7 +61,7 @@ def evaluate(out: PathLike, sheet: PathLike, *, label_column: str | None = None)
     tests = deal(cases, 5, np.random.default_rng(0))
     folds = [Split(tuple(sorted(ids - test)), (), tuple(sorted(test))) for test in tests]
     metrics: dict[str, Any] = {
-        "leaks": facts.get("leaks", False),
+        "leaks": "fold" in table and facts.get("leaks", False),  # of a run's own test cases
         **scores(ids),
         "trained_on": seen,
         "unseen": scores(ids - set(seen))["case"] if 0 < len(seen) < len(ids) else None,

@@ -23,9 +23,9 @@ def read_tiles(
 ) -> Iterator[tuple[Box, Pixels]]:
     """Each kept tile's level-0 box and RGB pixels, exactly as `predict` would read them."""
     source = Source(absolute(path), None, mpp, absolute(regions) if regions else None, region)
-    settings = load_recipe(recipe, set).tile
+    chosen = load_recipe(recipe, set)
     try:
-        reading = Reading.of(settle_scale(settings, [measure(source, settings)]))
+        reading = Reading.of(settle_scale(chosen, [measure(source, chosen.tile)]).tile)
         tiler = Tiler(source, reading.settings)
         for tile in reading.tiles(tiler, tiler.candidates):
             yield Box(*tiler.tiles["place"][tile.number].tolist()), tile.pixels

@@ -55,7 +55,7 @@ def extract(
     batch = Batch.take(inputs, mpp, space)
     if "auto" in (recipe.tile.mpp, recipe.tile.size):
         headers = read_headers(list(batch.prints), recipe.tile, space)
-        recipe = recipe.changed(tile=settle_scale(recipe.tile, list(headers.values())))
+        recipe = settle_scale(recipe, list(headers.values()))
     reading = Reading.of(recipe.tile)
     encoder, kind = frozen_encoder(recipe, space) if embeds else (None, None)
     prints = {

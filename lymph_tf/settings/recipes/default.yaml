@@ -22,7 +22,7 @@ tile:
 model:
   backbone: convnext_tiny  # a built-in name, a .keras file, or a timm ViT's hub id or folder
   weights: imagenet     # imagenet, random, a timm .safetensors file, or an earlier bundle
-  input: grey           # pretrained, cohort (z-score by the training tiles) or grey (per tile)
+  input: grey           # pretrained, cohort (z-score by the training tiles) or grey (colour-blind)
   input_size: auto      # pixels that the backbone sees
   features: stages      # last, or stages to pool the earlier stages too
   frozen: true          # false fine-tunes the backbone
@@ -44,7 +44,7 @@ train:
   weight_decay: 0.0     # an L2 penalty, or decoupled for adamw
   keep: best_loss       # last, best_accuracy or best_loss, on validation
   patience: null        # stop after this many epochs without a better one
-  shrinkage: 0.3        # the linear vote's regularisation
+  shrinkage: 0.05       # the linear vote's regularisation
   balance: true         # every class weighs the same, and every case within it
   max_tiles_per_case: auto  # in fitting; null for all
   views: 0              # augmented copies embedded ahead, for a frozen backbone
