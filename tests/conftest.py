@@ -4,8 +4,7 @@ import os
 from pathlib import Path
 
 import pytest
-from filelock import FileLock
-from helpers import KINDS, SMALL, TUNED, tiny_encoder, write_sheet
+from helpers import KINDS, SMALL, TUNED, once, tiny_encoder, write_sheet
 
 import lymph_tf
 
@@ -20,15 +19,6 @@ def shared(tmp_path_factory):
 @pytest.fixture(scope="session", autouse=True)
 def own_cache(shared):
     os.environ["LYMPH_TF_CACHE"] = str(shared / "cache")
-
-
-def once(folder, make):
-    with FileLock(f"{folder}.lock"):
-        if not (folder / "made").exists():
-            folder.mkdir(exist_ok=True)
-            make(folder)
-            (folder / "made").touch()
-    return folder
 
 
 @pytest.fixture(scope="session")

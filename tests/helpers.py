@@ -2,6 +2,7 @@
 
 import csv
 import json
+import shutil
 import subprocess
 import sys
 import tempfile
@@ -11,6 +12,7 @@ from pathlib import Path
 import h5py
 import numpy as np
 import tifffile
+from filelock import FileLock
 
 import lymph_tf
 
@@ -101,3 +103,21 @@ def tiny_encoder():
     x = keras.layers.Conv2D(16, 7, 2, activation="relu", padding="same")(x)
     x = keras.layers.Conv2D(48, 3, 2, activation="relu", padding="same")(x)
     return keras.Model(pixels, keras.layers.GlobalAveragePooling2D()(x))
+
+
+def run_script(script, *arguments):
+    command = [sys.executable, ROOT / script, *map(str, arguments)]
+    done = subprocess.run(command, capture_output=True, text=True, timeout=600)
+    assert done.returncode == 0, done.stderr[-3000:]
+    return done.stdout
+
+
+def once(folder, make):
+    """Fill a folder one time, though several test processes ask for it."""
+    with FileLock(f"{folder}.lock"):
+        if not (folder / "made").exists():
+            shutil.rmtree(folder, ignore_errors=True)
+            folder.mkdir()
+            make(folder)
+            (folder / "made").touch()
+    return folder

@@ -29,12 +29,13 @@ def fine_tune(
     validation: Sequence[Example],
     weights: Path | None,
     checkpoint: Path,
+    strategy: tf.distribute.Strategy | None = None,
 ) -> tuple[keras.Model, keras.Model, list[Scores]]:
     """The encoder, the head and the training curves."""
     gpus = tf.config.list_logical_devices("GPU")
-    strategy = (
-        tf.distribute.MirroredStrategy(gpus) if len(gpus) > 1 else tf.distribute.get_strategy()
-    )
+    if strategy is None:
+        several = len(gpus) > 1
+        strategy = tf.distribute.MirroredStrategy() if several else tf.distribute.get_strategy()
     replicas = strategy.num_replicas_in_sync
     batch = batch_size(recipe.batch_size, sum(example.tiles for example in train), replicas)
     cohort = _pixel_statistics(recipe, train) if recipe.model.input == "cohort" else None
@@ -83,7 +84,7 @@ def fine_tune(
         raise InputError(
             f"A batch of {batch} does not fit in memory. Lower train.batch_size."
         ) from error
-    if gpus:  # the bundle is float32, on one device
+    if gpus or replicas > 1:  # the bundle is float32, on one device
         encoder, head, plain = build("float32", weights)
         plain.set_weights(model.get_weights())
     if recipe.train.keep == "last":

@@ -41,6 +41,10 @@ def fit_attention(
     model.build((None, None, sample.shape[1]))
     for variable, value in zip((model.centre, model.spread), standardiser(sample), strict=True):
         variable.assign(value)
+    # Branches that start apart race, and the loser may never find the telling tiles.
+    branches = model.attention.score.kernel
+    branches.assign(tf.broadcast_to(branches[:, :1], branches.shape))
+    model.classify.kernel.assign(0 * model.classify.kernel)
     optimizer = make_optimizer(model, recipe)
     optimizer.build(model.trainable_variables)
     # One signature for every bag size, so nothing is traced twice.

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from lymph_tf.scoring.decision import Array, Rule, is_confident, leading, pool, vote
+from lymph_tf.scoring.decision import ROUNDING, Array, Rule, is_confident, leading, pool, vote
 from lymph_tf.scoring.metrics import QC_THRESHOLDS, balanced_accuracy
 from lymph_tf.settings.schema import DecisionSettings
 
@@ -24,6 +24,10 @@ def fit_rule(
         rule = rule.changed(temperature=_temperature(rule, outputs, truth))
     patch, case = _thresholds(rule, settings, outputs, truth)
     rule = rule.changed(patch_threshold=patch, case_threshold=case)
+    if settings.case_threshold == "auto" and len(set(truth)) > 1:
+        winners = np.array([pool(case, rule).winner for case in outputs])
+        score = balanced_accuracy(truth, winners) or 0.0
+        rule = rule.changed(beats_chance=score > 1 / len(set(truth)) + ROUNDING)
     if rule.triage_class is None:
         return rule
     column = rule.classes.index(rule.triage_class)

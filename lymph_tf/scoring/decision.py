@@ -21,6 +21,7 @@ class Rule(Section):
     temperature: float = 1.0
     patch_threshold: float = 0.0
     case_threshold: float = 0.0
+    beats_chance: bool = True  # on validation; a model that does not makes no call
     min_tiles: int = 1
     max_strangeness: float | None = None
     triage_class: str | None = None
@@ -116,7 +117,7 @@ def reasons_for_review(pooled: Pooled, strangeness: float, rule: Rule) -> list[s
     applies = {
         UNFAMILIAR: rule.max_strangeness is not None and strangeness > rule.max_strangeness,
         TOO_LITTLE: len(pooled.per_tile) < rule.min_tiles,
-        UNSURE: not is_confident(pooled.support, rule.case_threshold),
+        UNSURE: not (rule.beats_chance and is_confident(pooled.support, rule.case_threshold)),
         f"possible {rule.triage_class}": needs_triage(pooled, rule)
         and rule.classes[pooled.winner] != rule.triage_class,
     }

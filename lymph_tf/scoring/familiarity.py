@@ -14,7 +14,7 @@ TRAINING_TILES = 8192
 _DIRECTIONS = 64
 _GROUPS = 10
 _DEVIATIONS = 3.0
-_LEAST_MARGIN = 0.25  # in the log of the distance; a handful of cases shows too little spread
+_MARGINS = (0.25, 0.4)  # in the log of the distance: the spread of a few cases is a poor guide
 
 
 class Reference(NamedTuple):
@@ -73,5 +73,5 @@ def fit_familiarity(train: Sequence[Array], validation: Sequence[Array]) -> tupl
     deviation = 1.4826 * float(np.median(np.abs(np.array(scores) - typical)))
     # A fine-tuned encoder knows its training cases too well; validation shows by how much.
     typical = max(typical, float(np.median(unseen or scores)))
-    limit = typical + max(_DEVIATIONS * deviation, _LEAST_MARGIN)
+    limit = typical + float(np.clip(_DEVIATIONS * deviation, *_MARGINS))
     return reference, max(limit, float(np.quantile(scores + unseen, 0.97, method="lower")))

@@ -69,7 +69,7 @@ def estimate(recipe: Recipe, headers: Sequence[Header], splits: Sequence[Split])
 
 def require_memory(recipe: Recipe, costs: Costs) -> None:
     """Refuse a batch that would get the process killed an hour into the run."""
-    if recipe.model.frozen:
+    if recipe.model.frozen or recipe.model.backbone not in BACKBONES:
         return
     backbone, area = _backbone(recipe)
     available = psutil.virtual_memory().available / 2**20

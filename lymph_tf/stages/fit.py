@@ -21,7 +21,7 @@ from lymph_tf.slides.features import read_bag
 from lymph_tf.stages.workspace import Workspace
 from lymph_tf.store.atomic import building
 
-VERSION = 1
+VERSION = 2
 _INNER_FOLDS = 5
 
 

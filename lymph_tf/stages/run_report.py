@@ -18,6 +18,10 @@ from lymph_tf.stages.plan import Plan
 from lymph_tf.stages.score import Outcome, name_rows
 from lymph_tf.stages.training import Trained, Training
 
+_AT_CHANCE = (
+    "The saved model did no better than chance on its validation cases, so it sends every case "
+    "to review. Train on more cases or for longer, or set decision.case_threshold yourself."
+)
 _LIBRARIES = ("tensorflow", "keras", "openvino", "numpy", "openslide-bin", "opencv-python-headless")
 
 
@@ -64,6 +68,8 @@ def write_run_report(
         "versions": _versions(),
     }
     metrics["warnings"] = warnings_of(metrics)
+    if not bundle.facts.rule.beats_chance:
+        metrics["warnings"].append(_AT_CHANCE)
     write_metrics(staged / "metrics.json", metrics)
     write_page(
         staged / "report/index.html",

@@ -56,6 +56,12 @@ def test_temperature_undoes_overconfidence_but_a_handful_cannot_sharpen_much():
     assert handful.temperature > 0.7 and handful.case_threshold == 0.6
 
 
+def test_a_model_that_always_gives_one_answer_calls_nothing():
+    outputs = [np.array([[0.1, 0.0]])] * 4
+    rule = fit_rule(TWO, DecisionSettings(), outputs, np.array([0, 0, 0, 1]))
+    assert reasons_for_review(pool(outputs[0], rule), 0, rule) == ["low confidence"]
+
+
 def test_triage_reaches_its_sensitivity_on_new_cases():
     rule = Rule(pooling="attention", reported_as=TWO.reported_as, triage_class="b")
     (fitting, truth), (new, new_truth) = overconfident(400, 1), overconfident(2000, 2)

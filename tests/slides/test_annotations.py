@@ -19,7 +19,8 @@ def corners(slide, regions, overrides=(), **options):
 def test_tiles_stay_inside_the_outline_and_out_of_holes(slide, tmp_path):
     shape = [square(60, 60, 230), square(150, 150, 10)], {}
     expected = {(x, y) for x in (1, 2, 3) for y in (1, 2, 3)} - {(2, 2)}
-    assert corners(slide, path := write_geojson(tmp_path / "a.geojson", shape)) == expected
+    path = write_geojson(tmp_path / "a.geojson", shape)
+    assert corners(slide, path) == expected
     with zipfile.ZipFile(tmp_path / "a.zip", "w") as archive:
         archive.writestr("a.geojson", json.dumps(json.loads(path.read_text())["features"]))
     assert corners(slide, tmp_path / "a.zip") == expected

@@ -1,0 +1,98 @@
+"""The references are PyTorch's outputs, written by evaluate/timm_references.py."""
+
+import keras
+import numpy as np
+import pytest
+from helpers import ROOT
+
+import lymph_tf
+from lymph_tf.nets import export
+from lymph_tf.nets.checkpoint import open_keras
+from lymph_tf.nets.inference import KerasEncoder
+from lymph_tf.runtime import tuning
+from lymph_tf.runtime.graph import Graph, core, probe_tiles
+from lymph_tf.runtime.rewrite import rewritten
+
+TIMM = ROOT / "tests/fixtures/timm"
+SIZES = dict.fromkeys(["resnet18", "resnet34", "resnet50", "regnety_032", "swin_tiny"], 224)
+SIZES |= {
+    "convnext_tiny": 256,
+    "efficientnet_b0": 224,
+    "efficientnet_b1": 240,
+    "efficientnet_b3": 300,
+}
+
+
+def assert_equals_timm(model, name, stem):
+    y, x, channel = np.ogrid[: model.input_shape[1], : model.input_shape[1], :3]
+    tile = (127 + 60 * np.sin(x / (3 + channel)) + 60 * np.cos(x * y / 900 + channel)).astype("u1")
+    export.export_encoder(model, stem)
+    ours = {
+        "Keras": model(tile[None].astype("f4")).numpy(),
+        "export": next(Graph(core().read_model(stem.with_suffix(".xml"))).stream([tile])),
+    }
+    with np.load(TIMM / "features.npz") as references:
+        gaps = {
+            way: float(np.abs(found[0] - references[name]).max()) for way, found in ours.items()
+        }
+    print(name, gaps)
+    assert max(gaps.values()) < 1e-4
+
+
+@pytest.mark.parametrize("name", SIZES)
+def test_pretrained_features_equal_timms(tmp_path, name):
+    assert_equals_timm(lymph_tf.backbone(name, SIZES[name]), name, tmp_path / "net")
+
+
+@pytest.mark.parametrize("name", sorted(path.name for path in TIMM.iterdir() if path.is_dir()))
+def test_transformers_equal_timms_after_saving(tmp_path, name):
+    lymph_tf.backbone(str(TIMM / name), 32).save(tmp_path / "saved.keras")
+    assert_equals_timm(open_keras(tmp_path / "saved.keras"), name, tmp_path / "net")
+
+
+def test_weights_of_another_network_are_refused():
+    with pytest.raises(lymph_tf.InputError, match="not weights of resnet18"):
+        lymph_tf.backbone("resnet18", 32, str(TIMM / "plain/model.safetensors"))
+
+
+def test_a_file_that_would_run_code_is_refused(tmp_path):
+    keras.Sequential([keras.Input((8, 8, 3)), keras.layers.Lambda(lambda x: x)]).save(
+        tmp_path / "a.keras"
+    )
+    with pytest.raises(lymph_tf.InputError, match="loads safely"):
+        lymph_tf.backbone(str(tmp_path / "a.keras"), 32)
+
+
+def convolutions():
+    layers = [keras.layers.Conv2D(64, 3, padding="same", activation="relu") for _ in range(3)]
+    return keras.Sequential(
+        [keras.Input((18, 18, 3)), *layers, keras.layers.GlobalAveragePooling2D()]
+    )
+
+
+def test_an_export_that_disagrees_is_not_kept(tmp_path, monkeypatch):
+    convert = export._convert
+    monkeypatch.setattr(
+        export, "_convert", lambda f, spec: convert(lambda x: 1.01 * f(x) + 0.01, spec)
+    )
+    with pytest.raises(lymph_tf.InputError, match="differs from Keras"):
+        export.export_encoder(convolutions(), tmp_path / "net")
+    assert not list(tmp_path.iterdir())
+
+
+def test_winograd_and_the_gpu_path_give_the_exports_answers(tmp_path, monkeypatch):
+    export.export_encoder(convolutions(), tmp_path / "net")
+    plain, tiles = core().read_model(tmp_path / "net.xml"), probe_tiles(18, 7)
+    expected = np.concatenate(list(Graph(plain).stream(tiles)))
+    fast = rewritten(plain)
+    assert [node.get_type_name() for node in fast.get_ops()].count("Convolution") == 1
+    for encoder in (Graph(fast, 2), KerasEncoder(tmp_path / "net.keras")):
+        assert (
+            np.abs(np.concatenate(list(encoder.stream(tiles))) - expected).max()
+            < 1e-4 * expected.max()
+        )
+    export.export_encoder(convolutions(), tmp_path / "other")
+    monkeypatch.setattr(tuning, "rewritten", lambda _: core().read_model(tmp_path / "other.xml"))
+    monkeypatch.setattr(tuning, "_LEAST_GAIN", 0)
+    chosen = tuning.open_graph(tmp_path / "net.xml", 1, tmp_path / "memos")
+    assert (np.concatenate(list(chosen.stream(tiles))) == expected).all()
