@@ -43,9 +43,7 @@ def main() -> None:
                 b for b in every if mask[b.y : b.y + b.height, b.x : b.x + b.width].mean() > 0.5
             }
             dropped = spoiled - kept(image, args.mpp, overrides | {"tile.size": SIDE})
-            print(
-                f"{name}: {image.stem}: drops {len(dropped)} of {len(spoiled)} tiles that are mostly artifact"
-            )
+            print(f"{name}: {image.stem}: drops {len(dropped)} of {len(spoiled)} spoiled tiles")
         for folder, mpp, size in args.clean:
             counts = [
                 sum(

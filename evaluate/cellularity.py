@@ -25,7 +25,8 @@ def labelled_tiles(images: Path, labels: Path) -> tuple[Array, Array]:
     import cv2
     from scipy import ndimage
 
-    whole, partial, random = [], [], np.random.default_rng(0)
+    whole: list[tuple[Array, int]] = []
+    partial, random = whole.copy(), np.random.default_rng(0)
     for path in sorted(images.iterdir()):
         pixels, ids = cv2.imread(str(path))[..., ::-1], cv2.imread(str(labels / path.name), -1)
         centres = np.array(ndimage.center_of_mass(ids > 0, ids, np.unique(ids)[1:]))
@@ -72,7 +73,8 @@ def main(images: str, labels: str, python: str = "") -> None:
         for what, count in (("whole tiles", len(tiles) // 2), ("with sparse tiles", len(tiles))):
             ours, true = np.array(found[:count]), truth[:count]
             print(
-                f"{name}, {what} ({count}, {np.sum(true < FEWEST)} to drop): r {np.corrcoef(ours, true)[0, 1]:.2f}, "
+                f"{name}, {what} ({count}, {np.sum(true < FEWEST)} to drop): "
+                f"r {np.corrcoef(ours, true)[0, 1]:.2f}, "
                 f"same keep or drop {np.mean((ours >= FEWEST) == (true >= FEWEST)):.1%}, "
                 f"{ours.sum() / true.sum():.2f} of the true total, {milliseconds:.2f} ms a tile"
             )

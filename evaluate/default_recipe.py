@@ -6,6 +6,7 @@ The sheet needs one small image per row, with case_id, path, label and mpp.
 
 import argparse
 import tempfile
+from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
@@ -48,7 +49,7 @@ def turn_hue(pixels: Array, degrees: int, saturation: float) -> Array:
 
 
 # Training varies haematoxylin and eosin in optical density; these work in HSV and on gamma.
-SHIFTS = {
+SHIFTS: dict[str, Callable[[Array], Array]] = {
     "bluer": lambda pixels: turn_hue(pixels, -15, 0.75),
     "redder": lambda pixels: turn_hue(pixels, 15, 1.25),
     "gamma": lambda pixels: 255 * (pixels / 255) ** np.array([0.75, 0.85, 0.7]),
@@ -169,7 +170,8 @@ def main() -> None:
         )
     ]
     print(
-        f"{len(args.arms)} variants on {len(folds)} folds. The default was chosen on these cases: its score is optimistic."
+        f"{len(args.arms)} variants on {len(folds)} folds. "
+        "The default was chosen on these cases: its score is optimistic."
     )
     for arm in args.arms:
         found = [
@@ -178,12 +180,14 @@ def main() -> None:
         ]
         right, changed = (pd.concat(tables) for tables in zip(*found, strict=True))
         print(
-            f"{arm}: balanced accuracy per image {with_interval(right)}; tile labels changed by a shift {with_interval(changed)}",
+            f"{arm}: balanced accuracy per image {with_interval(right)}; "
+            f"tile labels changed by a shift {with_interval(changed)}",
             flush=True,
         )
     with tempfile.TemporaryDirectory() as folder:
         print(
-            f"default, synthetic cohort with reversed colour: {reversed_colour(Path(folder), args.set)}"
+            f"default, synthetic cohort with reversed colour: "
+            f"{reversed_colour(Path(folder), args.set)}"
         )
 
 

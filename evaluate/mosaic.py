@@ -56,7 +56,8 @@ def write_mosaic(
                 tile=(BLOCK, BLOCK),
                 compression=33005 if jpeg2000 else "jpeg",
                 photometric="rgb",
-                description=f"Aperio Image Library\n{extent}x{extent}|AppMag = {20 * zoom}|MPP = {0.5 / zoom}",
+                description=f"Aperio Image Library\n{extent}x{extent}|"
+                f"AppMag = {20 * zoom}|MPP = {0.5 / zoom}",
                 metadata=None,
             )
     return path

@@ -46,7 +46,8 @@ def main() -> None:
             ratio = statistics.median(own) / statistics.median(rates["LazySlide"])
             tiles = found["tiles"] if side == "LazySlide" else done.tiles
             print(
-                f"{name}, {side}: {tiles} tiles, {[round(rate, 1) for rate in own]} a second, {ratio:.2f}x",
+                f"{name}, {side}: {tiles} tiles, "
+                f"{[round(rate, 1) for rate in own]} a second, {ratio:.2f}x",
                 flush=True,
             )
 
@@ -84,7 +85,8 @@ def main() -> None:
         found, seconds = peer("features", slide, NETWORKS["resnet18"][1], 224)
         after = ours(work, "predict", model, slide, "--quick")
         print(
-            f"quick: {after.tiles} of {found['tiles']} tiles in {before.seconds:.1f} and {after.seconds:.1f} s; "
+            f"quick: {after.tiles} of {found['tiles']} tiles in "
+            f"{before.seconds:.1f} and {after.seconds:.1f} s; "
             f"LazySlide {seconds:.0f} s, {2 * seconds / (before.seconds + after.seconds):.0f}x"
         )
     helps = [timed([sys.executable, "-m", "lymph_tf", "--help"]).seconds for _ in range(5)]

@@ -48,7 +48,8 @@ def main() -> None:
         pairs = [(step(False), step(True)) for _ in range(STEPS)]
         memory, streamed = (sum(side) / STEPS for side in zip(*pairs, strict=True))
         print(
-            f"step: {memory:.2f} s in memory, {streamed:.2f} s streamed ({streamed / memory - 1:+.1%})"
+            f"step: {memory:.2f} s in memory, "
+            f"{streamed:.2f} s streamed ({streamed / memory - 1:+.1%})"
         )
 
 

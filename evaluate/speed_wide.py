@@ -41,7 +41,7 @@ class Inputs:
             (folder / f"{number}.jpg").write_bytes(jpegs[number % len(jpegs)] + b"%d" % number)
         return folder
 
-    def _sheet(self, **columns: Any) -> Path:
+    def sheet(self, **columns: Any) -> Path:
         pd.DataFrame(columns).to_csv(self.work / "sheet.csv", index=False)
         return self.work / "sheet.csv"
 
@@ -54,7 +54,7 @@ class Inputs:
     def loose_patches(self, count: int) -> list[Any]:
         return [
             "tile",
-            self._sheet(case_id=["a"], path=self._folder(count), mpp=0.5),
+            self.sheet(case_id=["a"], path=self._folder(count), mpp=0.5),
             *flags(SCALE),
         ]
 
@@ -71,7 +71,7 @@ class Inputs:
         (regions := self.work / "regions.geojson").write_text(json.dumps(shapes))
         return [
             "tile",
-            self._sheet(case_id=["a"], path=self._slide(9 * across**2), regions=regions),
+            self.sheet(case_id=["a"], path=self._slide(9 * across**2), regions=regions),
             *flags(SCALE),
         ]
 
@@ -82,7 +82,7 @@ class Inputs:
             with h5py.File(path, "w") as file:
                 file["features"] = np.random.default_rng(number).random((size, 768), np.float32)
                 file["coords"] = 256 * np.column_stack(np.divmod(np.arange(size), 300))
-        sheet = self._sheet(case_id=list("abcdef"), path=paths, label=list("xxxyyy"))
+        sheet = self.sheet(case_id=list("abcdef"), path=paths, label=list("xxxyyy"))
         return [
             "train",
             sheet,
@@ -134,14 +134,14 @@ def main() -> None:
             command = make(count)
             done = ours(work, *command)
             print(
-                f"{name}, {count}: {done.seconds:.1f} s, {done.tiles} tiles, {done.megabytes:.0f} MB",
+                f"{name}, {count}: {done.seconds:.1f} s, "
+                f"{done.tiles} tiles, {done.megabytes:.0f} MB",
                 flush=True,
             )
         if name == "small_cases":
-            sheet = inputs._sheet(case_id=range(count), label=["tissue", "other"] * (count // 2))
-            print(
-                f"evaluate, {count}: {timed([sys.executable, '-m', 'lymph_tf', 'evaluate', work / 'out', sheet]).seconds:.1f} s"
-            )
+            sheet = inputs.sheet(case_id=range(count), label=["tissue", "other"] * (count // 2))
+            done = timed([sys.executable, "-m", "lymph_tf", "evaluate", work / "out", sheet])
+            print(f"evaluate, {count}: {done.seconds:.1f} s")
         if name == "patch":
             for call, path in enumerate(sorted(command[2].iterdir())[:2], 1):
                 start = time.perf_counter()

@@ -89,7 +89,8 @@ def main() -> None:
     run = lymph_tf.train(sheet, args.out / "run", recipe=recipe, set={"tile.artifacts": False})
     score = run.metrics["tile"]["balanced_accuracy"]["value"]
     print(
-        f"Balanced accuracy on held-out slides with synthetic artifacts: {score:.3f}. Model: {run.model}"
+        f"Balanced accuracy on held-out slides with synthetic artifacts: {score:.3f}. "
+        f"Model: {run.model}"
     )
 
 

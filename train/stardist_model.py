@@ -30,7 +30,7 @@ def load(image: Path, labels: Path, mpp: float) -> Pair:
 
 def augment(image: NDArray[np.float32], labels: NDArray[np.int32]) -> Pair:
     turns, step = np.random.randint(4), np.random.choice([-1, 1])
-    image, labels = (np.rot90(array, turns)[::step] for array in (image, labels))
+    image, labels = np.rot90(image, turns)[::step], np.rot90(labels, turns)[::step]
     if np.random.rand() < 0.5:  # as a 20x scan looks once enlarged
         image = np.asarray(cv2.GaussianBlur(image, (0, 0), np.random.uniform(0.4, 1.2)))
     tinted = image * np.random.uniform(0.8, 1.2, 3) + np.random.uniform(-0.1, 0.1, 3)

@@ -12,7 +12,7 @@ from lymph_tf.errors import InputError
 from lymph_tf.nets.checkpoint import copy_weights, load_timm, open_keras
 from lymph_tf.nets.families import convolutional, transformers
 from lymph_tf.nets.families.blocks import average
-from lymph_tf.nets.layers import Grey, Tensor
+from lymph_tf.nets.layers import Features, Grey, Tensor
 from lymph_tf.settings.backbones import BACKBONES, IMAGENET_MEAN, IMAGENET_STD
 from lymph_tf.settings.loading import load_recipe
 from lymph_tf.settings.schema import ModelSettings
@@ -67,7 +67,9 @@ def build_encoder(
     stages, features = family(x, **arguments)
     if settings.features == "stages":
         features = layers.Concatenate()([*map(average, stages[:-1]), features])
-    features = layers.Identity(name="features", dtype="float32")(features)
+    middle = {id(stage) for stage in stages[1:-1] if settings.features == "last"}
+    early = [x.name for x in keras.Model(pixels, features).layers if id(x.output) in middle]
+    features = Features(early, name="features", dtype="float32")(features)
     model = keras.Model(pixels, features, name=settings.backbone if known else "vit")
     if weights:
         (copy_weights if weights.suffix == ".keras" else load_timm)(model, weights)

@@ -9,18 +9,27 @@ import openvino as ov
 import tensorflow as tf
 
 from lymph_tf.errors import InputError
+from lymph_tf.nets.layers import with_early_features
 from lymph_tf.runtime.graph import TOLERANCE, Array, Graph, disagreement, probe_tiles
 
 
-def export_encoder(model: keras.Model, stem: Path) -> None:
-    size = model.input_shape[1]
+def export_encoder(model: keras.Model, stem: Path) -> dict[str, int]:
+    """Returns the `width` of its features, and of the `early` ones that follow them."""
+    size, whole = model.input_shape[1], with_early_features(model)
     tiles = probe_tiles(size, 2)
     graph = _convert(
-        lambda tile: model(tf.cast(tile, tf.float32), training=False),
+        lambda tile: whole(tf.cast(tile, tf.float32), training=False),
         tf.TensorSpec((1, size, size, 3), tf.uint8),
     )
     exported = np.concatenate(list(Graph(graph).stream(tiles)))
-    _keep(model, graph, stem, exported, model(tiles.astype(np.float32), training=False).numpy())
+    reference, width = (
+        whole(tiles.astype(np.float32), training=False).numpy(),
+        model.output_shape[1],
+    )
+    # Each part on its own, so that large early values cannot excuse an error in the features.
+    _require_equal(model, exported[:, :width], reference[:, :width])
+    _keep(model, graph, stem, exported, reference)
+    return {"width": width, "early": reference.shape[1] - width}
 
 
 def export_head(model: keras.Model, stem: Path, sample: Array) -> None:
@@ -43,13 +52,17 @@ def _convert(function: Any, signature: tf.TensorSpec) -> ov.Model:
     return ov.Model(converted.get_results()[:1], converted.get_parameters())
 
 
-def _keep(model: keras.Model, graph: ov.Model, stem: Path, ours: Array, reference: Array) -> None:
+def _require_equal(model: keras.Model, ours: Array, reference: Array) -> None:
     if not (gap := disagreement(ours, reference)) <= TOLERANCE:
         raise InputError(
             f"The export of {model.name} differs from Keras by {gap:.1e}, over the limit of "
             f"{TOLERANCE:g}, and was not kept. Train with a lower train.learning_rate, or choose "
             "another model.backbone."
         )
+
+
+def _keep(model: keras.Model, graph: ov.Model, stem: Path, ours: Array, reference: Array) -> None:
+    _require_equal(model, ours, reference)
     model.save(stem.with_suffix(".keras"))
     try:
         ov.save_model(graph, stem.with_suffix(".xml"), compress_to_fp16=False)

@@ -8,6 +8,7 @@ import numpy as np
 import tensorflow as tf
 
 from lymph_tf.nets.checkpoint import open_keras
+from lymph_tf.nets.layers import with_early_features
 from lymph_tf.scoring.decision import Array
 
 _BATCH = 64
@@ -26,8 +27,7 @@ class KerasEncoder:
     def __init__(self, path: Path, batch: int = _BATCH) -> None:
         # TensorFloat-32 keeps ten bits, too few to agree with the CPU within 1e-4.
         tf.config.experimental.enable_tensor_float_32_execution(False)
-        model, self._batch = open_keras(path), batch
-        self.width = int(model.output_shape[1])
+        model, self._batch = with_early_features(open_keras(path)), batch
         self._forward = tf.function(
             lambda tiles: model(tf.cast(tiles, tf.float32), training=False),
             [tf.TensorSpec(model.input_shape, tf.uint8)],

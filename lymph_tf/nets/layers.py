@@ -45,6 +45,30 @@ class Grey(keras.layers.Layer):
 
 
 @serialisable
+class Features(keras.layers.Layer):
+    """An encoder's output. It names the earlier layers by which familiarity is judged.
+
+    A network's last features describe the classes, and can look ordinary on another organ.
+    """
+
+    def __init__(self, early: list[str], **kwargs: Any) -> None:
+        super().__init__(**kwargs)
+        self.early = early
+
+    def call(self, features: Tensor) -> Tensor:
+        return ops.cast(features, "float32")
+
+
+def with_early_features(encoder: keras.Model) -> keras.Model:
+    """What is run on tiles: the features, followed by the means of the named earlier layers."""
+    maps = [encoder.get_layer(name).output for name in getattr(encoder.layers[-1], "early", ())]
+    if not maps:
+        return encoder
+    pooled = [keras.layers.GlobalAveragePooling2D()(stage) for stage in maps]
+    return keras.Model(encoder.input, ops.concatenate([encoder.output, *pooled], axis=1))
+
+
+@serialisable
 class LayerScale(keras.layers.Layer):
     """A learned factor per channel."""
 

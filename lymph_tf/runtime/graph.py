@@ -45,11 +45,11 @@ class Graph:
         self._streams = streams
         batch = model.input().partial_shape[0]
         self._batch = batch.get_length() if batch.is_static else 1
-        self.width = int(model.output().partial_shape[1].get_length())
+        self._columns = model.input().partial_shape[1].get_length()
 
     def __call__(self, rows: Array) -> Array:
-        """All rows at once, for a graph with a free batch size."""
-        return np.asarray(self._compiled([rows])[0])
+        """All rows at once, for a head. It ignores any early features that follow its own."""
+        return np.asarray(self._compiled([np.ascontiguousarray(rows[:, : self._columns])])[0])
 
     def stream(self, tiles: Iterable[Array]) -> Iterator[Array]:
         """Output rows in the order of the tiles, a few at a time."""

@@ -102,6 +102,7 @@ def _interval(values: Array, cases: int) -> Score:
     if high - low > 1e-12:
         return {"value": value, "low": min(low, value), "high": max(high, value)}
     # Resampling cannot doubt a sample whose cases all agree, so the binomial interval serves.
+    cases = max(1, cases)
     return proportion(value * cases, cases) | {"value": value}
 
 

@@ -17,6 +17,7 @@ from lymph_tf.slides.source import Source
 from lymph_tf.slides.survey import THUMBNAIL, Survey, new_tiles, to_jpeg
 
 Features = NDArray[np.float32]
+_EARLY = "early_features"
 _CHUNK = 4096
 _MAP_SIDE = 1024
 
@@ -28,13 +29,16 @@ class FeatureKind:
     width: int
     encoder: str
     variant: str = ""  # of our own files: a hash of the weights, the input and the tile scale
+    early: int = 0  # the width of the earlier layers' features, which serve familiarity
 
     def __str__(self) -> str:
         name = f"{self.encoder or 'an unnamed encoder'} {self.variant}".strip()
         return f"{self.width} features from {name}"
 
 
-def _dataset(file: h5py.File) -> Any:
+def _dataset(file: h5py.File, early: bool = False) -> Any:
+    if early and _EARLY in file:
+        return file[_EARLY]
     return file["features" if "features" in file else "feats"]
 
 
@@ -42,16 +46,20 @@ def _text(value: Any) -> str:
     return value.decode() if isinstance(value, bytes) else str(value)
 
 
-def write_features(path: Path, batches: Iterable[Features], width: int) -> None:
+def write_features(path: Path, batches: Iterable[Features], kind: FeatureKind) -> None:
+    """Each row holds a tile's features, and then its early features."""
     # Through a Python file, so that a full disk is an ordinary OSError.
     with path.open("w+b") as raw, h5py.File(raw, "w") as file:
-        data = file.create_dataset(
-            "features", (0, width), "f4", maxshape=(None, width), chunks=(16, width)
-        )
+        datasets = [
+            file.create_dataset(name, (0, width), "f4", maxshape=(None, width), chunks=(16, width))
+            for name, width in (("features", kind.width), (_EARLY, kind.early))
+            if width
+        ]
         rows = itertools.chain.from_iterable(batches)
         while batch := list(itertools.islice(rows, 256)):
-            data.resize(len(data) + len(batch), axis=0)
-            data[len(data) - len(batch) :] = batch
+            for data, part in zip(datasets, np.hsplit(np.array(batch), [kind.width]), strict=False):
+                data.resize(len(data) + len(batch), axis=0)
+                data[len(data) - len(batch) :] = part
 
 
 def describe_features(path: Path, survey: Survey, kind: FeatureKind, tile_size: int) -> None:
@@ -64,27 +72,32 @@ def describe_features(path: Path, survey: Survey, kind: FeatureKind, tile_size: 
         coords.attrs["patch_size_level0"] = int(places[:, 2].max(initial=0))
 
 
-def read_chunks(path: Path) -> Iterator[Features]:
+def read_chunks(path: Path, early: bool = False) -> Iterator[Features]:
     with h5py.File(path, locking=False) as file:
-        data = _dataset(file)
+        data = _dataset(file, early)
         for start in range(0, len(data), _CHUNK):
             yield data[start : start + _CHUNK].astype(np.float32, copy=False)
 
 
-def read_bag(paths: Iterable[Path], most: int | None = None, seed: int = 0) -> Features:
-    """The features of several files as one array, or a seeded sample of `most` of them."""
+def read_bag(
+    paths: Iterable[Path], most: int | None = None, seed: int = 0, early: bool = False
+) -> Features:
+    """The features of several files as one array, or a seeded sample of `most` of them.
+
+    With `early`, those by which familiarity is judged: the earlier layers', where a file has them.
+    """
     paths = list(paths)
     counts = []
     for path in paths:
         with h5py.File(path, locking=False) as file:
-            count, width = _dataset(file).shape
+            count, width = _dataset(file, early).shape
         counts.append(count)
     chosen = np.ones(sum(counts), bool)
     if most is not None:
         chosen[np.random.default_rng(seed).permutation(len(chosen))[most:]] = False
     bag = np.empty((chosen.sum(), width), np.float32)
     read = filled = 0
-    for chunk in (chunk for path in paths for chunk in read_chunks(path)):
+    for chunk in (chunk for path in paths for chunk in read_chunks(path, early)):
         part = chunk[chosen[read : read + len(chunk)]]
         bag[filled : filled + len(part)] = part
         read, filled = read + len(chunk), filled + len(part)
@@ -111,7 +124,8 @@ def feature_kind(path: Path) -> tuple[FeatureKind, int]:
         data = _dataset(file)
         encoder = data.attrs.get("encoder", file.attrs.get("extractor", ""))
         variant = data.attrs.get("variant", "")
-        return FeatureKind(data.shape[1], _text(encoder), _text(variant)), len(data)
+        early = file[_EARLY].shape[1] if _EARLY in file else 0
+        return FeatureKind(data.shape[1], _text(encoder), _text(variant), early), len(data)
 
 
 def survey_features(source: Source) -> Survey:

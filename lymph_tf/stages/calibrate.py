@@ -12,13 +12,13 @@ from lymph_tf.cohort.examples import Example
 from lymph_tf.scoring.calibration import fit_rule, log_loss
 from lymph_tf.scoring.decision import Rule
 from lymph_tf.scoring.familiarity import TILES_PER_CASE, TRAINING_TILES, fit_familiarity
-from lymph_tf.slides.features import read_bag, read_chunks
+from lymph_tf.slides.features import read_bag
 from lymph_tf.stages.fit import Fit
 from lymph_tf.stages.networks import head_outputs
 from lymph_tf.stages.workspace import Workspace
 from lymph_tf.store.atomic import building
 
-VERSION = 3
+VERSION = 1
 _MIN_TILES = 10
 
 
@@ -48,14 +48,16 @@ def run_calibrations(tasks: Sequence[Calibration], space: Workspace) -> None:
 def _calibrate(task: Calibration) -> None:
     settings, rule, head = task.fit.recipe.decision, task.rule, task.fit.head
     outputs = [
-        head_outputs(head, (chunk for path in example.files for chunk in read_chunks(path)))
-        for example in task.validation
+        head_outputs(head, example.files) for example in task.validation
     ] or task.fit.held_out()
     truth = rule.merging.argmax(axis=1)[[e.label for e in task.validation or task.train]]
     rule = fit_rule(rule, settings, outputs, truth)
     most = min(TILES_PER_CASE, max(16, 4 * TRAINING_TILES // len(task.train)))
     reference, limit = fit_familiarity(
-        *([read_bag(e.files, most) for e in examples] for examples in (task.train, task.validation))
+        *(
+            [read_bag(e.files, most, early=True) for e in examples]
+            for examples in (task.train, task.validation)
+        )
     )
     # A cohort of single patches cannot ask for ten tiles a case.
     typical = statistics.median(example.tiles for example in task.train)

@@ -84,7 +84,9 @@ def make_features(
         folder = space.cache.entry("features", found.key, None if source.is_features else made_by)
         rows.append(Extracted(source, folder, found.error or mismatch(source, encoder, kind)))
     label = f"Embedding view {view.number}" if view else "Embedding"
-    return _run(partial(_write_features, reading, encoder, view), rows, space, label, space.on_gpu)
+    return _run(
+        partial(_write_features, reading, encoder, kind, view), rows, space, label, space.on_gpu
+    )
 
 
 def mismatch(source: Source, encoder: Net | None, kind: FeatureKind) -> str:
@@ -131,7 +133,9 @@ def _write_shard(reading: Reading, row: Extracted) -> None:
         tiler.survey().save(folder)
 
 
-def _write_features(reading: Reading, net: Net | None, view: View | None, row: Extracted) -> None:
+def _write_features(
+    reading: Reading, net: Net | None, kind: FeatureKind, view: View | None, row: Extracted
+) -> None:
     with building(row.folder) as folder:
         if row.source.is_features:
             survey_features(row.source).save(folder)
@@ -147,5 +151,5 @@ def _write_features(reading: Reading, net: Net | None, view: View | None, row: E
                     augment(tile.pixels, view.settings, random) if view and random else tile.pixels
                 )
 
-        write_features(folder / FEATURES, encoder.stream(pixels()), encoder.width)
+        write_features(folder / FEATURES, encoder.stream(pixels()), kind)
         tiler.survey().save(folder)

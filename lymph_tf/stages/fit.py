@@ -21,7 +21,7 @@ from lymph_tf.slides.features import read_bag
 from lymph_tf.stages.workspace import Workspace
 from lymph_tf.store.atomic import building
 
-VERSION = 2
+VERSION = 1
 _INNER_FOLDS = 5
 
 
@@ -46,7 +46,7 @@ class Fit:
 
     @property
     def facts(self) -> dict[str, Any]:
-        """`history` by epoch, the epoch `kept`, and `width`, the number of features."""
+        """`history` by epoch, the epoch `kept`, and a fine-tuned encoder's `widths`."""
         return dict(json.loads((self.folder / "facts.json").read_text()))
 
     def held_out(self) -> list[Array]:
@@ -75,11 +75,10 @@ def _fit(fit: Fit) -> None:
             else:
                 sample = read_bag(fit.train[0].files, 64)
             with building(fit.folder) as folder:
-                if encoder:
-                    export_encoder(encoder, folder / "encoder")
+                widths = encoder and export_encoder(encoder, folder / "encoder")
                 export_head(head, folder / "head", sample)
                 np.savez(folder / "held_out.npz", *held_out)
-                facts = {"history": history, "width": sample.shape[1]}
+                facts: dict[str, Any] = {"history": history, "widths": widths}
                 if history:
                     epoch = kept_epoch(history, fit.recipe.train)
                     facts["kept"] = {"epoch": epoch + 1, **history[epoch]}

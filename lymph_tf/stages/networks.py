@@ -17,7 +17,7 @@ from lymph_tf.jobs.pool import Jobs
 from lymph_tf.jobs.worker import threads
 from lymph_tf.scoring.decision import Array
 from lymph_tf.settings.schema import ModelSettings, Recipe
-from lymph_tf.slides.features import FeatureKind
+from lymph_tf.slides.features import FeatureKind, read_chunks
 from lymph_tf.stages.workspace import DEVICE_VARIABLE, NO_GPU, Workspace, may_have_gpu
 from lymph_tf.store.atomic import building
 from lymph_tf.store.cache import Cache, key_of
@@ -29,8 +29,6 @@ _WORTH_TUNING = 200  # tiles
 
 
 class Encoder(Protocol):
-    width: int
-
     def stream(self, tiles: Iterable[Array]) -> Iterator[Array]: ...
 
 
@@ -60,8 +58,8 @@ def run_head(net: Net) -> Callable[[Array], Array]:
     return Graph(core().read_model(net.graph))
 
 
-def head_outputs(net: Net, chunks: Iterable[Array]) -> Array:
-    return np.concatenate([run_head(net)(chunk) for chunk in chunks])
+def head_outputs(net: Net, files: Iterable[Path]) -> Array:
+    return np.concatenate([run_head(net)(chunk) for path in files for chunk in read_chunks(path)])
 
 
 def paired(
@@ -108,13 +106,13 @@ def frozen_encoder(recipe: Recipe, space: Workspace) -> tuple[Net, FeatureKind]:
         jobs = Jobs(variables=space.jobs.variables)
         jobs.all(_export, [(settings, size, weights, recipe.seed, folder)], "Exporting the encoder")
     net = Net(folder / "encoder", folder.name)
-    return net, kind_of(net, recipe, json.loads((folder / "facts.json").read_text())["width"])
+    return net, kind_of(net, recipe, json.loads((folder / "widths.json").read_text()))
 
 
-def kind_of(net: Net, recipe: Recipe, width: int) -> FeatureKind:
+def kind_of(net: Net, recipe: Recipe, widths: dict[str, int]) -> FeatureKind:
     tile = recipe.tile
     variant = key_of(net.key, tile.scale, tile.colour, tile.stain, tile.stain_target)[:8]
-    return FeatureKind(width, Path(recipe.model.backbone).name, variant)
+    return FeatureKind(widths["width"], Path(recipe.model.backbone).name, variant, widths["early"])
 
 
 def _export(task: tuple[ModelSettings, int, Path | None, int, Path]) -> None:
@@ -124,5 +122,4 @@ def _export(task: tuple[ModelSettings, int, Path | None, int, Path]) -> None:
     settings, size, weights, seed, folder = task
     model = seeded_encoder(settings, size, weights, seed)
     with building(folder) as partial:
-        export_encoder(model, partial / "encoder")
-        (partial / "facts.json").write_text(json.dumps({"width": model.output_shape[1]}))
+        (partial / "widths.json").write_text(json.dumps(export_encoder(model, partial / "encoder")))

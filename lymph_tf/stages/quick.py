@@ -65,7 +65,7 @@ def draw_features(
 def _draw(bundle: Bundle, task: tuple[Sequence[Source], Path]) -> None:
     assert bundle.encoder
     sources, target = task
-    reading, rule = Reading.for_model(bundle), bundle.facts.rule
+    reading, rule, kind = Reading.for_model(bundle), bundle.facts.rule, bundle.facts.features
     encoder, reference = run_encoder(bundle.encoder), Reference.load(bundle.reference)
     tilers = [Tiler(source, reading.settings) for source in sources]
     deck = np.array([(n, tile) for n, tiler in enumerate(tilers) for tile in tiler.candidates])
@@ -84,14 +84,14 @@ def _draw(bundle: Bundle, task: tuple[Sequence[Source], Path]) -> None:
                 features[owner][tile.number] = row
                 probabilities = pool(run_head(bundle.head)(row), rule).per_tile
                 cast[turn_of[tile.number]] = ballots(probabilities, rule.patch_threshold)[0]
-                distances += reference.distances(row).tolist()
+                distances += reference.distances(row[:, -kind.early :]).tolist()
         if _enough(np.array(distances), rule) and is_settled(cast[:count], len(deck), rule):
             break
     with building(target) as folder:
         for owner, tiler in enumerate(tilers):
             (own := folder / str(owner)).mkdir()
             rows = (features[owner][number] for number in sorted(features[owner]))
-            write_features(own / FEATURES, rows, encoder.width)
+            write_features(own / FEATURES, rows, kind)
             tiler.survey().save(own)
 
 

@@ -19,7 +19,7 @@ from lymph_tf.slides.source import Source
 from lymph_tf.slides.stain import Recolour
 from lymph_tf.slides.tiler import Tiler
 from lymph_tf.stages.close_look import Site, caption
-from lymph_tf.stages.networks import head_outputs, run_encoder
+from lymph_tf.stages.networks import run_encoder, run_head
 
 METHODS = {
     "smoothgrad": ("SmoothGrad", "the pixels to which the evidence is most sensitive"),
@@ -79,7 +79,8 @@ def _saliency(bundle: Bundle, method: str, tile: Array, contrast: Array) -> Arra
     assert encoder
 
     def evidence(tiles: Iterable[Array]) -> Array:
-        return np.asarray(head_outputs(bundle.head, run_encoder(encoder).stream(tiles)) @ contrast)
+        features = np.concatenate(list(run_encoder(encoder).stream(tiles)))
+        return np.asarray(run_head(bundle.head)(features) @ contrast)
 
     if method in ("occlusion", "lime"):
         return np.asarray(getattr(perturbation, method)(tile, evidence))

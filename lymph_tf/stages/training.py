@@ -68,7 +68,7 @@ class Training:
             encoder, kind, rows = self._encoder, self._kind, self.rows
             if not kind:
                 encoder = done.encoder
-                kind = kind_of(encoder, recipe, done.facts["width"])
+                kind = kind_of(encoder, recipe, done.facts["widths"])
                 rows = make_features(self._prints, self._plan.reading, encoder, kind, space)
             task = calibrate.Calibration(
                 done,

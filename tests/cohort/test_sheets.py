@@ -5,7 +5,12 @@ from lymph_tf import InputError
 from lymph_tf.cohort import table
 from lymph_tf.cohort.cases import gather, read_labelled
 
-CLEAN = "case_id,path,label,mpp\n007,s/a.svs,FL,0.5\n7,s/b.svs,FL,0.5\nNA,s/c.svs,CLL,0.25\n1e3,s/d.svs,FL,0.5\n"
+CLEAN = """case_id,path,label,mpp
+007,s/a.svs,FL,0.5
+7,s/b.svs,FL,0.5
+NA,s/c.svs,CLL,0.25
+1e3,s/d.svs,FL,0.5
+"""
 AS_SAVED = {
     "semicolons": CLEAN.replace(",", ";").replace("0.", "0,"),
     "tabs": CLEAN.replace(",", "\t"),

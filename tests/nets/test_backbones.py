@@ -33,7 +33,8 @@ def assert_equals_timm(model, name, stem):
     }
     with np.load(TIMM / "features.npz") as references:
         gaps = {
-            way: float(np.abs(found[0] - references[name]).max()) for way, found in ours.items()
+            way: float(np.abs(found[0, : model.output_shape[1]] - references[name]).max())
+            for way, found in ours.items()
         }
     print(name, gaps)
     assert max(gaps.values()) < 1e-4

@@ -45,6 +45,7 @@ def test_undefined_scores_are_none_and_a_perfect_handful_is_still_doubted():
     found = scores(np.array([0, 0, 1]), np.eye(3)[[0, 0, 1]])
     assert found["per_class"]["c"]["sensitivity"]["value"] is None
     assert found["per_class"]["c"]["ppv"]["value"] is None
+    assert scores(np.array([0]), np.eye(3)[[1]])["per_class"]["b"]["ppv"]["high"] > 0.5
     assert found["accuracy"]["low"] == pytest.approx(0.4385, abs=1e-3)
 
 

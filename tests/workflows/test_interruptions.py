@@ -15,7 +15,6 @@ import lymph_tf
 from lymph_tf.jobs.pool import Jobs
 from lymph_tf.jobs.process import CrashError
 
-
 KILLS = int(os.environ.get("LYMPH_TF_KILLS", 1))  # for each verb
 
 

@@ -86,7 +86,8 @@ def test_predict_check_and_evaluate_never_load_tensorflow(vote_run, sheet, small
         (tmp_path / f"{name}.py").write_text("raise SystemExit('loaded')")
     script = (
         f"import lymph_tf as l; l.check({str(sheet)!r}, set={small!r}); "
-        f"assert not l.predict({str(vote_run.model)!r}, {str(sheet)!r}, 'out', cache='c', device='cpu').failures; "
+        f"assert not l.predict({str(vote_run.model)!r}, {str(sheet)!r}, 'out', "
+        "cache='c', device='cpu').failures; "
         f"l.evaluate('out', {str(sheet)!r})"
     )
     subprocess.run([sys.executable, "-c", script], cwd=tmp_path, check=True)
