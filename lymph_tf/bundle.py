@@ -91,7 +91,7 @@ class Bundle:
 
     def masked(self, text: str) -> str:
         return hashlib.blake2b(
-            text.encode(), digest_size=12, key=self.head.key.encode()
+            text.encode(errors="replace"), digest_size=12, key=self.head.key.encode()
         ).hexdigest()
 
     def trained_on(self) -> set[str]:

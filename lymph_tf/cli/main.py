@@ -1,5 +1,6 @@
 """Turns errors into messages and exit codes."""
 
+import io
 import logging
 import sys
 import traceback
@@ -23,6 +24,8 @@ def main() -> None:
     log.setLevel(logging.INFO)
     log.propagate = False
     logging.getLogger("huggingface_hub").disabled = True
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        sys.stdout.reconfigure(errors="replace")  # a batch job's locale may be plain ASCII
     try:
         app(prog_name="lymph-tf")
     except InputError as error:

@@ -53,14 +53,20 @@ def open_keras(path: Path) -> keras.Model:
         ) from error
 
 
-def copy_weights(model: keras.Model, path: Path) -> None:
-    """Start from an earlier bundle's encoder."""
+def _scalings(model: keras.Model) -> list[keras.Layer]:
+    return [layer for layer in model.layers if isinstance(layer, keras.layers.Rescaling)]
+
+
+def copy_weights(model: keras.Model, path: Path, scaling: bool) -> None:
+    """Start from an earlier bundle's encoder, with its `scaling` of pixels too if asked."""
     earlier = open_keras(path)
     try:
         if earlier.name != model.name:
             raise ValueError
         for layer in (layer for layer in model.layers if layer.weights):
             layer.set_weights(earlier.get_layer(layer.name).get_weights())
+        for new, old in zip(*map(_scalings, (model, earlier)), strict=False) if scaling else ():
+            new.scale, new.offset = old.scale, old.offset
     except ValueError as error:
         raise InputError(
             f"{path}: holds {earlier.name}, not {model.name}. Set model.backbone to match it."

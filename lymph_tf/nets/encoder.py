@@ -71,8 +71,10 @@ def build_encoder(
     early = [x.name for x in keras.Model(pixels, features).layers if id(x.output) in middle]
     features = Features(early, name="features", dtype="float32")(features)
     model = keras.Model(pixels, features, name=settings.backbone if known else "vit")
-    if weights:
-        (copy_weights if weights.suffix == ".keras" else load_timm)(model, weights)
+    if weights and weights.suffix == ".keras":
+        copy_weights(model, weights, scaling=cohort is None)
+    elif weights:
+        load_timm(model, weights)
     return model
 
 

@@ -62,6 +62,8 @@ def preview(survey: Survey) -> Array:
     edges = (np.diff(canvas.index, axis=0, prepend=-1) != 0) | (
         np.diff(canvas.index, prepend=-1) != 0
     )
+    thickness = max(2, max(canvas.width, canvas.height) // 600)
+    edges = cv2.dilate(edges.view(np.uint8), np.ones((thickness,) * 2, np.uint8))
     colours = {Verdict.KEPT: KEPT} | DROPPED
     for layer, where in ((canvas.verdicts(DROPPED), True), (canvas.verdicts(colours), edges)):
         mixed = cv2.addWeighted(pixels, 0.45, cv2.cvtColor(layer, cv2.COLOR_RGBA2RGB), 0.55, 0)

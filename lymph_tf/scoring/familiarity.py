@@ -13,8 +13,8 @@ TILES_PER_CASE = 256
 TRAINING_TILES = 8192
 _DIRECTIONS = 64
 _GROUPS = 10
-_DEVIATIONS = 3.0
-_MARGINS = (0.25, 0.4)  # in the log of the distance: the spread of a few cases is a poor guide
+_DEVIATIONS = 4.0
+_MARGINS = (0.26, 0.55)  # in the log of the distance: the spread of a few cases is a poor guide
 
 
 class Reference(NamedTuple):

@@ -9,7 +9,10 @@ IMAGENET_STD = (0.229, 0.224, 0.225)
 
 @dataclass(frozen=True)
 class Backbone:
-    """`gflop` and `training_mb` are per image of 224 px, and grow with its area."""
+    """`gflop` and `training_mb` are per image of 224 px, and grow with its area.
+
+    Memory was measured for ResNet-18 and EfficientNet-B0 and B3, and is scaled for the others.
+    """
 
     family: str
     arguments: dict[str, Any]
@@ -30,36 +33,36 @@ def _efficientnet(number: int, widen: float, deepen: float, size: int, dropout: 
         {"widen": widen, "deepen": deepen},
         f"timm/tf_efficientnet_b{number}.ns_jft_in1k",
         0.8 * widen**2 * deepen,
-        round(75 * widen * (deepen + 0.3 * (number > 0))),
+        round(145 * widen * (deepen + (number > 0))),
         size,
         dropout,
     )
 
 
 BACKBONES = {
-    "resnet18": _resnet("resnet18", 3.6, 30, depths=(2, 2, 2, 2)),
-    "resnet34": _resnet("resnet34", 7.3, 45, depths=(3, 4, 6, 3)),
-    "resnet50": _resnet("resnet50", 8.2, 110, depths=(3, 4, 6, 3), bottleneck=True),
+    "resnet18": _resnet("resnet18", 3.6, 40, depths=(2, 2, 2, 2)),
+    "resnet34": _resnet("resnet34", 7.3, 60, depths=(3, 4, 6, 3)),
+    "resnet50": _resnet("resnet50", 8.2, 170, depths=(3, 4, 6, 3), bottleneck=True),
     "regnety_032": Backbone(
         "regnety",
         {"widths": (72, 216, 576, 1512), "depths": (2, 5, 13, 1), "group": 24},
         "timm/regnety_032.ra_in1k",
         6.4,
-        130,
+        220,
     ),
     "convnext_tiny": Backbone(
         "convnext",
         {"widths": (96, 192, 384, 768), "depths": (3, 3, 9, 3)},
         "timm/convnext_tiny.fb_in1k",
         8.9,
-        220,
+        330,
     ),
     "swin_tiny": Backbone(
         "swin",
         {"width": 96, "depths": (2, 2, 6, 2)},
         "timm/swin_tiny_patch4_window7_224.ms_in1k",
         9.0,
-        240,
+        350,
         input_size=224,
     ),
     "efficientnet_b0": _efficientnet(0, 1.0, 1.0, 224, 0.2),

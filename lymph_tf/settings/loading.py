@@ -92,7 +92,7 @@ def _read(name: str, folder: Path = Path(), depth: int = 0) -> dict[str, Any]:
     if path.stat().st_size > _MAX_BYTES or depth > 8:
         raise InputError(f"{path}: over 1 MB, or it extends itself. Give a plain recipe file.")
     try:
-        document = yaml.load(path.read_bytes(), _Loader) or {}
+        document = yaml.load(path.read_bytes(), _Loader)
     except (yaml.YAMLError, RecursionError) as error:
         cause = " ".join(str(error).split())
         raise InputError(

@@ -5,12 +5,14 @@ from pathlib import Path
 
 from lymph_tf.errors import SlideError
 from lymph_tf.slides.slide import Slide
+from lymph_tf.store.cache import STAGE_FOLDERS
 
 FLAT = {".png", ".jpg", ".jpeg", ".jfif", ".bmp", ".webp", ".jp2"}
 TIFF = {".tif", ".tiff", ".btf", ".tf2", ".tf8", ".svs", ".qptiff"}
 VENDOR = {".ndpi", ".vms", ".vmu", ".scn", ".mrxs", ".svslide", ".bif", ".czi", ".dcm", ".avs"}
 IMAGES = FLAT | TIFF | VENDOR
 FEATURES = {".h5", ".hdf5"}
+_OUR_PICTURES = ("report", "previews", "explain", "nuclei")
 _SYSTEM_FILES = {"thumbs.db", "desktop.ini", "__macosx"}
 
 
@@ -54,8 +56,9 @@ def find_images(folder: Path, suffixes: set[str] = IMAGES) -> tuple[list[Path], 
             continue
         visited.add(os.path.realpath(parent))
         folders[:] = sorted(n for n in folders if _visible(n) and f"{n}.mrxs" not in names)
+        folders[:] = [name for name in folders if name not in STAGE_FOLDERS]
         if ".lymph-tf" in os.listdir(parent):
-            folders[:] = [name for name in folders if name not in ("report", "previews")]
+            folders[:] = [name for name in folders if name not in _OUR_PICTURES]
         for path in (Path(parent, name) for name in sorted(names) if _visible(name)):
             if path.suffix.lower() not in suffixes:
                 skipped.append(path)

@@ -10,6 +10,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from lymph_tf.errors import SlideError
+from lymph_tf.settings.schema import MAX_MPP
 
 Pixels = NDArray[np.uint8]
 UNSCANNED = 255
@@ -81,6 +82,7 @@ class Slide(ABC):
     levels: list[Level]
     bounds: Box  # the scanned part of level 0; QuPath measures from its corner
     mpp: tuple[float, float] | None = None
+    coarsest_mpp = MAX_MPP  # past it, a stated pixel size is taken for a print resolution
     icc: bytes | None = None
 
     @abstractmethod

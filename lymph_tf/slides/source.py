@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from lymph_tf.errors import ScaleError, SlideError
-from lymph_tf.settings.schema import MAX_MPP, MIN_MPP, TileSettings
+from lymph_tf.settings.schema import MIN_MPP, TileSettings
 from lymph_tf.slides.formats import FEATURES, find_images, open_slide
 from lymph_tf.slides.slide import Slide
 
@@ -38,7 +38,9 @@ class Source:
     def scale_of(self, slide: Slide, notes: list[str]) -> tuple[float, float]:
         """Microns per level-0 pixel, across and down. Never a guess."""
         stated = slide.mpp
-        plausible = stated if stated and all(MIN_MPP <= v <= MAX_MPP for v in stated) else None
+        plausible = (
+            stated if stated and all(MIN_MPP <= v <= slide.coarsest_mpp for v in stated) else None
+        )
         if self.mpp:
             oblong = plausible[1] / plausible[0] if plausible else 1
             return self.mpp, self.mpp * (oblong if abs(oblong - 1) > _SAME_SCALE else 1)

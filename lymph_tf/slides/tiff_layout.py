@@ -10,7 +10,8 @@ from lymph_tf.errors import SlideError
 _MICRONS = {"nm": 1e-3, "µm": 1.0, "μm": 1.0, "um": 1.0, "micron": 1.0, "mm": 1e3, "cm": 1e4}
 _MICRONS |= {"m": 1e6, "microns": 1.0, "\\u00B5m": 1.0}
 _TIFF_UNITS = {2: 25400.0, 3: 1e4, 4: 1e3, 5: 1.0}
-_NOT_TISSUE = ("label", "macro", "thumbnail", "overview")
+# tifffile calls any second Aperio page a thumbnail; a tiled one is a level, as in OpenSlide.
+_NOT_TISSUE = ("label", "macro", "overview")
 
 
 def _size(series: Any) -> tuple[int, int]:

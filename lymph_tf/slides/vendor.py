@@ -13,6 +13,8 @@ _CACHE_BYTES = 256 * 2**20  # a row of blocks across the widest slide, so none i
 
 
 class VendorSlide(Slide):
+    coarsest_mpp = 64.0  # a scanner's overview really is this coarse
+
     def __init__(self, path: Path) -> None:
         self._path, self._local = path, threading.local()
         self._cache = openslide.OpenSlideCache(_CACHE_BYTES)

@@ -18,7 +18,7 @@ from lymph_tf.stages.networks import head_outputs
 from lymph_tf.stages.workspace import Workspace
 from lymph_tf.store.atomic import building
 
-VERSION = 1
+VERSION = 2
 _MIN_TILES = 10
 
 

@@ -15,6 +15,8 @@ import xxhash
 from lymph_tf.store.atomic import writing
 
 _STAGES = ("digests", "shards", "features", "quick", "fits", "encoders", "tuning")
+# The prefix keeps `clear` away from a user's own folders, such as `features`.
+STAGE_FOLDERS = {f"lymph-tf-{stage}" for stage in _STAGES}
 _WORTH_REMEMBERING = 4 * 2**20
 _CLOCK_TICK = 2.0  # seconds: a younger file could change again without its times showing it
 
@@ -50,7 +52,6 @@ class Cache:
         return self.stage(stage) / key_of(*parts)
 
     def stage(self, stage: str) -> Path:
-        # The prefix keeps `clear` away from a user's own folders, such as `features`.
         return self.root / f"lymph-tf-{stage}"
 
     def digest(self, path: Path) -> str:

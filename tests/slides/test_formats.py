@@ -69,6 +69,12 @@ def test_our_tiff_reader_agrees_with_openslide(tmp_path):
     assert np.abs(ours.astype(int) - theirs).mean() < 1
 
 
+def test_an_aperio_file_without_a_thumbnail_has_all_its_levels(tmp_path):
+    aperio(path := tmp_path / "slide.svs")
+    write_tiff(path, tissue()[::4, ::4], None, append=True, description="Aperio Image Library")
+    assert open_slide(path).levels == VendorSlide(path).levels != open_slide(path).levels[:1]
+
+
 def test_boxes_are_level_0_pixels(tmp_path):
     boxes = list(tiles_of(write_tiff(tmp_path / "a.tif", enlarged(1, 2), (0.5, 0.25))))
     assert boxes[13] == (64, 128, 64, 128)

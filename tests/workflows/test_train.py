@@ -60,6 +60,12 @@ def test_a_new_training_starts_from_a_bundle_with_other_classes(tuned_run, sheet
     assert str(tuned_run.model) not in (run.model / "manifest.json").read_text()
 
 
+def test_a_bundles_backbone_keeps_the_scaling_that_it_learned_with(tuned_run):
+    tile = tissue()[None, :64, :64].astype("f4")
+    again = lymph_tf.backbone("resnet18", 64, str(tuned_run.model))(tile).numpy()
+    assert again == pytest.approx(lymph_tf.load_keras(tuned_run.model)[0](tile).numpy(), abs=1e-5)
+
+
 def test_a_finished_run_is_left_alone(vote_run, sheet, small):
     written = (vote_run.folder / "cases.csv").stat().st_mtime_ns
     command = ["train", sheet, "-o", vote_run.folder, *flags(small | {"split.folds": 3})]
