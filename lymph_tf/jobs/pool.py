@@ -70,16 +70,38 @@ class Jobs:
         if self.workers is not None and self.workers < 1:
             raise InputError(f"--workers {self.workers}: give 1 or more.")
 
+    @property
+    def _cores(self) -> int:
+        return min(self.workers or cores(), cores())
+
+    @property
+    def processes(self) -> int:
+        return min(self._cores, _MOST_PROCESSES)
+
+    def is_full(self, tasks: int) -> bool:
+        """Whether so many tasks would keep every process busy."""
+        return tasks // _TASKS_PER_PROCESS >= self.processes
+
     def map(
-        self, function: Callable[[_T], _R], tasks: Sequence[_T], label: str, *, alone: bool = False
+        self,
+        function: Callable[[_T], _R],
+        tasks: Sequence[_T],
+        label: str,
+        *,
+        alone: bool = False,
+        spread: bool = False,
     ) -> list[_R | SlideError]:
-        """Results in order; a slide's error takes its place. `alone` tasks fill a machine."""
+        """Results in order; a slide's error takes its place.
+
+        `alone` tasks each fill a machine, and `spread` ones each get a process.
+        """
         if not tasks:
             return []
         with progress(label, len(tasks)) as show:
             if self.scheduler:
                 return self._on_dask(function, tasks, show)
-            return self._locally(function, tasks, show, alone)
+            wanted = 1 if alone else len(tasks) // (1 if spread else _TASKS_PER_PROCESS)
+            return self._locally(function, tasks, show, max(1, min(wanted, self.processes)))
 
     def all(
         self, function: Callable[[_T], _R], tasks: Sequence[_T], label: str, *, alone: bool = False
@@ -93,12 +115,9 @@ class Jobs:
         return done
 
     def _locally(
-        self, function: Callable[[_T], _R], tasks: Sequence[_T], show: Progress, alone: bool
+        self, function: Callable[[_T], _R], tasks: Sequence[_T], show: Progress, processes: int
     ) -> list[_R | SlideError]:
-        available = min(self.workers or cores(), cores())
-        processes = 1 if alone else min(len(tasks) // _TASKS_PER_PROCESS, _MOST_PROCESSES)
-        processes = max(1, min(processes, available))
-        batch = _Batch(available // processes, self.variables)
+        batch = _Batch(self._cores // processes, self.variables)
         lock, total = threading.Lock(), 0.0
 
         def run(task: _T) -> _R | SlideError:

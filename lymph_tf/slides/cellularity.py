@@ -27,7 +27,8 @@ def count_nuclei(tile: Pixels, mpp: float) -> int:
         2.2 * np.maximum(density - cytoplasm, 0) / max(dark - cytoplasm, _LEAST_RANGE)
     )
     inner, outer = (
-        cv2.GaussianBlur(nuclear, (0, 0), um / mpp) for um in (_INNER_MICRONS, _OUTER_MICRONS)
+        cv2.GaussianBlur(nuclear, (int(5 * um / mpp) | 1,) * 2, um / mpp)
+        for um in (_INNER_MICRONS, _OUTER_MICRONS)
     )
     blobs = inner - _SURROUND * outer
     reach = np.ones((2 * max(1, round(_APART_MICRONS / mpp)) + 1,) * 2, np.uint8)

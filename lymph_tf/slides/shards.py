@@ -3,7 +3,7 @@
 import os
 import struct
 from collections.abc import Sequence
-from functools import cache
+from functools import cache, lru_cache
 
 import google_crc32c
 
@@ -28,13 +28,19 @@ def _checked(data: bytes) -> bytes:
     return data + struct.pack("<I", ((crc >> 15 | crc << 17) + 0xA282EAD8) & 0xFFFFFFFF)
 
 
+def _entry(name: str, feature: bytes) -> bytes:
+    return _field(1, _field(1, name.encode()) + _field(2, feature))
+
+
+@lru_cache(maxsize=4096)  # a grid has few different coordinates
+def _number(name: str, value: int) -> bytes:
+    return _entry(name, _field(3, _field(1, _varint(value))))
+
+
 def record(jpeg: bytes, box: Sequence[int]) -> bytes:
     """A framed `tf.train.Example` with `image`, and `x`, `y`, `width`, `height` at level 0."""
-    features = {"image": _field(1, _field(1, jpeg))}
-    for name, value in zip(("x", "y", "width", "height"), box, strict=True):
-        features[name] = _field(3, _field(1, _varint(int(value))))
-    entries = (_field(1, _field(1, k.encode()) + _field(2, v)) for k, v in features.items())
-    example = _field(1, b"".join(entries))
+    numbers = map(_number, ("x", "y", "width", "height"), box)
+    example = _field(1, b"".join([_entry("image", _field(1, _field(1, jpeg))), *numbers]))
     return _checked(struct.pack("<Q", len(example))) + _checked(example)
 
 

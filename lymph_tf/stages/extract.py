@@ -12,18 +12,18 @@ from lymph_tf.errors import ScaleError, SlideError, refuse
 from lymph_tf.settings.schema import AugmentSettings
 from lymph_tf.slides.augment import augment
 from lymph_tf.slides.features import FeatureKind, feature_kind, survey_features, write_features
-from lymph_tf.slides.shards import JPEG_QUALITY, record
 from lymph_tf.slides.slide import Pixels
 from lymph_tf.slides.source import Source
-from lymph_tf.slides.survey import Survey, to_jpeg
+from lymph_tf.slides.survey import Survey
 from lymph_tf.slides.tiler import Tiler
 from lymph_tf.stages.fingerprints import Fingerprint
 from lymph_tf.stages.networks import run_encoder
 from lymph_tf.stages.reading import Reading
+from lymph_tf.stages.sharding import share_out, write_shard
 from lymph_tf.stages.workspace import Workspace
 from lymph_tf.store.atomic import building
 
-SHARD, FEATURES = "tiles.tfrecord", "features.h5"
+FEATURES = "features.h5"
 
 
 @dataclass(frozen=True)
@@ -66,6 +66,10 @@ def make_shards(
         for source, found in prints.items()
     ]
     alone = space.on_gpu and bool(reading.filter)
+    missing = [row for row in rows if not row.error and not row.folder.exists()]
+    if not alone and not space.jobs.scheduler and not space.jobs.is_full(len(missing)):
+        for row in missing:
+            share_out(reading, row.source, row.folder, space.jobs)
     return _run(partial(_write_shard, reading), rows, space, "Tiling", alone)
 
 
@@ -123,14 +127,8 @@ def _run(
 
 
 def _write_shard(reading: Reading, row: Extracted) -> None:
-    tiler = Tiler(row.source, reading.settings)
     with building(row.folder) as folder:
-        with (folder / SHARD).open("wb") as shard:
-            for tile in reading.tiles(
-                tiler, tiler.candidates, partial(to_jpeg, quality=JPEG_QUALITY)
-            ):
-                shard.write(record(tile.extra, tiler.tiles["place"][tile.number]))
-        tiler.survey().save(folder)
+        write_shard(reading, row.source, folder)
 
 
 def _write_features(

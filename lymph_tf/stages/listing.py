@@ -14,8 +14,8 @@ from lymph_tf.settings.schema import TileSettings
 from lymph_tf.slides.features import FeatureKind, describe_features
 from lymph_tf.slides.quality import Verdict
 from lymph_tf.slides.survey import to_jpeg
-from lymph_tf.stages.extract import SHARD
 from lymph_tf.stages.judge import CaseRows, survey_case
+from lymph_tf.stages.sharding import SHARD
 from lymph_tf.stages.workspace import Workspace
 from lymph_tf.store.names import case_file_name
 

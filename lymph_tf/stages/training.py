@@ -12,10 +12,11 @@ from lymph_tf.settings.schema import Recipe
 from lymph_tf.slides.features import FeatureKind
 from lymph_tf.slides.source import Source
 from lymph_tf.stages import calibrate, fit
-from lymph_tf.stages.extract import SHARD, Extractions, View, make_features, make_shards
+from lymph_tf.stages.extract import Extractions, View, make_features, make_shards
 from lymph_tf.stages.fingerprints import Fingerprint
 from lymph_tf.stages.networks import frozen_encoder, kind_of, weights_key
 from lymph_tf.stages.plan import Plan
+from lymph_tf.stages.sharding import SHARD
 from lymph_tf.stages.workspace import Workspace
 
 

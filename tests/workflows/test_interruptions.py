@@ -111,6 +111,20 @@ def test_two_processes_share_a_cache(sheet, small, tmp_path):
     assert contents(tmp_path / "1") == contents(tmp_path / "2")
 
 
+def test_a_slide_shared_among_processes_gives_the_same_shard(new, small, tmp_path, monkeypatch):
+    monkeypatch.setattr("lymph_tf.stages.sharding._WORTH_SHARING", 0)
+    for workers in (1, 2):
+        chosen = small | {"tile.stain": "reinhard", "tile.min_nuclei": 5}
+        lymph_tf.tile(
+            new,
+            tmp_path / str(workers),
+            set=chosen,
+            cache=tmp_path / f"c{workers}",
+            workers=workers,
+        )
+    assert contents(tmp_path / "1") == contents(tmp_path / "2")
+
+
 def test_a_task_that_crashes_its_process_fails_alone():
     results = Jobs().map(eval, ["1", "__import__('os').abort()", "3"], "Crashing")
     assert results[::2] == [1, 3] and isinstance(results[1], CrashError)
