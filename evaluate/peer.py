@@ -8,6 +8,8 @@ import sys
 import tempfile
 import time
 from collections.abc import Callable
+from functools import partial
+from operator import matmul
 from typing import Any
 
 import torch
@@ -56,8 +58,11 @@ def tuned(model: str, size: int) -> dict[str, float]:
     with torch.no_grad():
         with FlopCounterMode(display=False) as counter:
             network(torch.rand(1, 3, size, size))
+        # PyTorch's and NumPy's libraries each lead on some processors.
         square = torch.rand(2048, 2048)
-        peak = 2 * 2048**3 * per_second(lambda: square @ square)
+        peak = (
+            2 * 2048**3 * max(per_second(partial(matmul, m, m)) for m in (square, square.numpy()))
+        )
         return {"tuned": max(map(rate, (1, 4, 8))), "limit": peak / counter.get_total_flops()}
 
 

@@ -56,10 +56,15 @@ def colour_shortcut(colours: Array, truth: Array, folds: Folds) -> dict[str, Any
     """How well each case's mean colour alone predicts its label."""
     from sklearn.linear_model import LogisticRegression
     from sklearn.pipeline import make_pipeline
-    from sklearn.preprocessing import StandardScaler
+    from sklearn.preprocessing import PolynomialFeatures, StandardScaler
 
     def guess(train: Array, test: Array) -> Array:
-        model = make_pipeline(StandardScaler(), LogisticRegression(C=10, class_weight="balanced"))
+        # Staining batches form clusters, which a straight boundary can miss.
+        model = make_pipeline(
+            StandardScaler(),
+            PolynomialFeatures(2),
+            LogisticRegression(C=10, class_weight="balanced", max_iter=1000),
+        )
         return np.asarray(model.fit(colours[train], truth[train]).predict(colours[test]))
 
     known = colours.sum(axis=1) > 0

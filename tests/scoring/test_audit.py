@@ -27,6 +27,8 @@ def test_colour_is_flagged_only_when_it_gives_the_label_away():
     colours = np.random.default_rng(0).normal(150, 5, (60, 3))
     assert not colour_shortcut(colours, TRUTH, FOLDS)["flagged"]
     assert colour_shortcut(colours + 20 * TRUTH[:, None], TRUTH, FOLDS)["flagged"]
+    paler_or_darker = 30 * TRUTH * np.tile([1, 1, -1, -1], 15)
+    assert colour_shortcut(colours + paler_or_darker[:, None], TRUTH, FOLDS)["flagged"]
 
 
 def test_site_is_flagged_only_when_it_gives_the_label_away():

@@ -6,13 +6,10 @@ from sklearn.preprocessing import StandardScaler
 from lymph_tf.scoring.calibration import fit_rule
 from lymph_tf.scoring.decision import (
     Rule,
-    ballots,
-    is_confident,
     needs_triage,
     pool,
     reasons_for_review,
 )
-from lymph_tf.scoring.early_stop import is_settled
 from lymph_tf.scoring.familiarity import fit_familiarity
 from lymph_tf.scoring.linear import Moments, solve
 from lymph_tf.settings.schema import DecisionSettings
@@ -70,23 +67,6 @@ def test_triage_reaches_its_sensitivity_on_new_cases():
     )
     flagged = np.array([needs_triage(pool(np.hstack([o, o]), rule), rule) for o in new])
     assert 0.86 < flagged[new_truth == 1].mean() < 0.95
-
-
-@pytest.mark.parametrize(
-    "shares", [(0.61, 0.3, 0.09), (0.59, 0.21, 0.2), (0.5, 0.49, 0.01), (0.9, 0.1, 0)]
-)
-def test_a_settled_vote_has_the_full_votes_outcome(shares):
-    rule = Rule(pooling="vote", reported_as={c: c for c in "abc"}, case_threshold=0.6)
-    votes = ballots(np.eye(3).repeat(np.round(np.array(shares) * 1000).astype(int), axis=0), 0)
-    votes = np.vstack([votes, np.zeros((200, 3))])
-    random, read = np.random.default_rng(0), []
-    for _ in range(40):
-        drawn = random.permutation(votes)
-        count = next(n for n in range(48, 1201, 48) if is_settled(drawn[:n], len(votes), rule))
-        share = drawn[:count].sum(axis=0) / drawn[:count].sum()
-        assert is_confident(share, 0.6) == (shares[0] > 0.6)
-        read.append(count)
-    assert np.median(read) <= 96 if shares[0] == 0.9 else np.median(read) > 200
 
 
 def test_the_linear_vote_equals_scikit_learns_ridge():

@@ -29,11 +29,11 @@ def patch(random, corner=None, decoy=None):
 
 def encoder(seed):
     keras.utils.set_random_seed(seed)
-    layers = [keras.layers.Conv2D(12, 3, 2, "same", activation="relu") for _ in range(2)]
-    scale = keras.layers.Rescaling(1 / 64, -2.3)
-    return keras.Sequential(
-        [keras.Input((64, 64, 3)), scale, *layers, keras.layers.GlobalAveragePooling2D()]
-    )
+    pixels = keras.Input((64, 64, 3))
+    x = keras.layers.Rescaling(1 / 64, -2.3)(pixels)
+    for _ in range(2):
+        x = keras.layers.Conv2D(12, 3, 2, "same", activation="relu")(x)
+    return keras.Model(pixels, keras.layers.GlobalAveragePooling2D()(x))
 
 
 @pytest.fixture(scope="module")
