@@ -81,3 +81,9 @@ def test_each_augmentation_changes_tiles(setting):
     tile, random = tissue()[:64, :64], np.random.default_rng(0)
     varied = np.array([augment(tile, AugmentSettings(**setting), random) for _ in range(30)])
     assert np.abs(varied - tile.astype(int)).mean() > 2
+
+
+def test_turning_and_shrinking_bring_in_no_black_corners():
+    tile, random = np.full((64, 64, 3), 200, np.uint8), np.random.default_rng(0)
+    settings = AugmentSettings(flips=True, rotation=180, scale=0.5)
+    assert min(augment(tile, settings, random).min() for _ in range(100)) >= 199
