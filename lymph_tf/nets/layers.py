@@ -64,8 +64,10 @@ def with_early_features(encoder: keras.Model) -> keras.Model:
     maps = [encoder.get_layer(name).output for name in getattr(encoder.layers[-1], "early", ())]
     if not maps:
         return encoder
-    pooled = [keras.layers.GlobalAveragePooling2D()(stage) for stage in maps]
-    return keras.Model(encoder.input, ops.concatenate([encoder.output, *pooled], axis=1))
+    # Automatic names start again in each process, and would clash with a loaded encoder's.
+    pooled = [keras.layers.GlobalAveragePooling2D(name=f"early_{n}")(x) for n, x in enumerate(maps)]
+    joined = keras.layers.Concatenate(name="with_early")([encoder.output, *pooled])
+    return keras.Model(encoder.input, joined)
 
 
 @serialisable

@@ -97,3 +97,13 @@ def test_winograd_and_the_gpu_path_give_the_exports_answers(tmp_path, monkeypatc
     monkeypatch.setattr(tuning, "_LEAST_GAIN", 0)
     chosen = tuning.open_graph(tmp_path / "net.xml", 1, tmp_path / "memos")
     assert (np.concatenate(list(chosen.stream(tiles))) == expected).all()
+
+
+def test_the_gpu_path_reloads_a_backbone_in_a_new_process(tmp_path):
+    keras.backend.clear_session()
+    export.export_encoder(lymph_tf.backbone("resnet18", 32), tmp_path / "net")
+    keras.backend.clear_session()
+    tiles, graph = probe_tiles(32, 3), Graph(core().read_model(tmp_path / "net.xml"))
+    (found,) = KerasEncoder(tmp_path / "net.keras").stream(tiles)
+    assert found.shape[1] > 512
+    assert found == pytest.approx(np.concatenate(list(graph.stream(tiles))), abs=1e-3)
