@@ -220,7 +220,7 @@ def benchmark(
         print(json_format.dumps(found, indent=1))
     else:
         printing.table(
-            (k, f"{v:.2f}" if isinstance(v, float) else str(v)) for k, v in found.items()
+            (k, f"{v:.2f}" if isinstance(v, float) else str(v or "none")) for k, v in found.items()
         )
 
 

@@ -45,13 +45,13 @@ def score_charts(curves: Mapping[str, Any]) -> bytes:
         roc.legend(lines, list(curves["roc"]), loc="lower right")
         roc.set(title="ROC, per case", xlabel="1 − specificity", ylabel="Sensitivity")
         confidence, accuracy, cases = np.reshape(curves["calibration"], (-1, 3)).T
-        calibration.plot(confidence, accuracy, "o-", color="#333")
-        for x, y, count in zip(confidence, accuracy, cases, strict=True):
-            calibration.annotate(
-                f"n={count:.0f}", (x, y), (4, -12), textcoords="offset points", size=8
-            )
+        calibration.plot(confidence, accuracy, color="#333")
+        areas = 200 * cases / cases.max(initial=1)
+        calibration.scatter(confidence, accuracy, areas, "#333", clip_on=False, in_layout=False)
         calibration.set(
-            title="Calibration", xlabel="Probability of the leading class", ylabel="Share right"
+            title="Calibration (dot area: cases)",
+            xlabel="Probability of the leading class",
+            ylabel="Share right",
         )
         coverage.plot(*curves["accuracy_against_coverage"], ".-", color="#333")
         coverage.set(

@@ -1,6 +1,7 @@
 """Renders templates into self-contained pages, and splices later sections into them."""
 
 import base64
+import math
 import re
 from functools import cache
 from pathlib import Path
@@ -26,12 +27,21 @@ def _templates() -> jinja2.Environment:
         auto_reload=False,
     )
     environment.globals |= {"version": __version__, "colour": lambda n: css(class_colour(n))}
-    environment.filters |= {"percent": percent, "interval": interval, "inline": _inline}
+    environment.filters |= {
+        "percent": percent,
+        "interval": interval,
+        "inline": _inline,
+        "p_value": _p_value,
+    }
     return environment
 
 
 def percent(value: float | None) -> str:
     return "undefined" if value is None else f"{value:.0%}"
+
+
+def _p_value(p: float) -> str:
+    return "" if math.isnan(p) else f"{p:.2g}" if p >= 1e-99 else "< 1e-99"
 
 
 def interval(score: dict[str, float | None]) -> str:

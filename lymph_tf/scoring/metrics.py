@@ -11,6 +11,7 @@ from lymph_tf.scoring.decision import Array, ballots, is_confident, leading, vot
 QC_THRESHOLDS = (0.5, 0.6, 0.7, 0.8, 0.9)
 PER_CLASS = ("sensitivity", "specificity", "ppv", "npv", "f1", "auc")
 _RESAMPLES = 1000
+_FEW_CASES = 5  # in a class
 _SCORE_LEVELS = 2048
 
 Score = dict[str, float | None]  # value, low and high; None where undefined
@@ -55,12 +56,13 @@ def classification_scores(
     balanced = overall["sensitivity"] if np.count_nonzero(sizes) > 1 else accuracy * np.nan
     overall = {"accuracy": accuracy, "balanced_accuracy": balanced} | overall
     decisive = {"specificity": len(names) - sizes, "npv": len(names) - sizes}
+    few = bool(np.any((sizes > 0) & (sizes < _FEW_CASES)))
     return {
         "n": len(truth),
-        **{name: _interval(value, len(names)) for name, value in overall.items()},
+        **{name: _interval(value, len(names), few) for name, value in overall.items()},
         "per_class": {
             label: {"n": int(actual[0, c])}
-            | {k: _interval(v[:, c], decisive.get(k, sizes)[c]) for k, v in values.items()}
+            | {k: _interval(v[:, c], decisive.get(k, sizes)[c], few) for k, v in values.items()}
             for c, label in enumerate(classes)
         },
         "confusion_matrix": confusion[0].astype(int).tolist(),
@@ -94,26 +96,30 @@ def _auc(positive: Array, scores: Array, case: Array, weights: Array) -> Array:
     return areas
 
 
-def _interval(values: Array, cases: int) -> Score:
+def _interval(values: Array, cases: int, few: bool) -> Score:
     if np.isnan(values[0]):
         return {"value": None, "low": None, "high": None}
     value = float(values[0])
     low, high = map(float, np.nanpercentile(values[1:], (2.5, 97.5)))
-    if high - low > 1e-12:
-        return {"value": value, "low": min(low, value), "high": max(high, value)}
-    # Resampling cannot doubt a sample whose cases all agree, so the binomial interval serves.
-    cases = max(1, cases)
-    return proportion(value * cases, cases) | {"value": value}
+    ends = [low, value, high]
+    # Resampling can hardly doubt a handful of cases, or cases that all agree.
+    if few or high - low <= 1e-12:
+        ends += _wilson(value * max(1, cases), max(1, cases))
+    return {"value": value, "low": min(ends), "high": max(ends)}
 
 
 def proportion(count: float, total: int) -> Score:
     """A share with its 95% Wilson interval."""
     if not total:
         return {"value": None, "low": None, "high": None}
+    low, high = _wilson(count, total)
+    return {"value": float(count / total), "low": low, "high": high}
+
+
+def _wilson(count: float, total: int) -> list[float]:
     centre = (count + 1.96**2 / 2) / (total + 1.96**2)
     reach = 1.96 * np.sqrt(count * (total - count) / total + 1.96**2 / 4) / (total + 1.96**2)
-    low, high = np.clip([centre - reach, centre + reach], 0, 1).round(12)
-    return {"value": float(count / total), "low": float(low), "high": float(high)}
+    return [round(min(1.0, max(0.0, float(end))), 12) for end in (centre - reach, centre + reach)]
 
 
 def quality_control_grid(tiles: Sequence[Array], truth: Array) -> list[dict[str, Any]]:

@@ -116,7 +116,7 @@ def measure_tiles(
         SECTION,
         model=bundle.key,
         title="Nuclear morphometry",
-        about="Medians of the nuclei in yellow. Those in grey are cut by the edge.",
+        about="Medians over the nuclei outlined in yellow. The edge cuts those in grey.",
         measures={title: medians[name] for name, title in CASE_MEASURES.items()},
         figures=figures,
     )

@@ -49,6 +49,11 @@ def test_undefined_scores_are_none_and_a_perfect_handful_is_still_doubted():
     assert found["accuracy"]["low"] == pytest.approx(0.4385, abs=1e-3)
 
 
+def test_classes_of_one_case_do_not_narrow_an_interval():
+    found = scores(np.array([0, 0, 1, 2]), np.eye(3)[[0, 1, 1, 2]])["accuracy"]
+    assert (found["value"], found["low"]) == pytest.approx((0.75, 0.3006), abs=1e-3)
+
+
 def test_the_quality_control_grid_equals_a_hand_worked_example():
     first_class = [[0.95, 0.85, 0.45], [0.45, 0.35, 0.75], [0.05, 0.15, 0.25], [0.65, 0.05]]
     tiles = [np.column_stack([p, 1 - np.array(p)]) for p in first_class]
