@@ -9,12 +9,14 @@ import openvino as ov
 import tensorflow as tf
 
 from lymph_tf.errors import InputError
+from lymph_tf.nets.inference import use_whole_float32
 from lymph_tf.nets.layers import with_early_features
 from lymph_tf.runtime.graph import TOLERANCE, Array, Graph, disagreement, probe_tiles
 
 
 def export_encoder(model: keras.Model, stem: Path) -> dict[str, int]:
     """Returns the `width` of its features, and of the `early` ones that follow them."""
+    use_whole_float32()
     size, whole = model.input_shape[1], with_early_features(model)
     tiles = probe_tiles(size, 2)
     graph = _convert(
@@ -34,6 +36,7 @@ def export_encoder(model: keras.Model, stem: Path) -> dict[str, int]:
 
 def export_head(model: keras.Model, stem: Path, sample: Array) -> None:
     """A head is exported per tile, so that a bag of any size can be streamed through it."""
+    use_whole_float32()
     per_tile = getattr(model, "per_tile", model)
     graph = _convert(per_tile, tf.TensorSpec((None, sample.shape[1]), tf.float32))
     _keep(model, graph, stem, Graph(graph)(sample), per_tile(sample).numpy())

@@ -23,10 +23,14 @@ def gpu_name() -> str:
     return str(details.get("device_name", "GPU"))
 
 
+def use_whole_float32() -> None:
+    """Recent GPUs default to TensorFloat-32, whose ten bits cannot match a CPU within 1e-4."""
+    tf.config.experimental.enable_tensor_float_32_execution(False)
+
+
 class KerasEncoder:
     def __init__(self, path: Path, batch: int = _BATCH) -> None:
-        # TensorFloat-32 keeps ten bits, too few to agree with the CPU within 1e-4.
-        tf.config.experimental.enable_tensor_float_32_execution(False)
+        use_whole_float32()
         model, self._batch = with_early_features(open_keras(path)), batch
         self._forward = tf.function(
             lambda tiles: model(tf.cast(tiles, tf.float32), training=False),
