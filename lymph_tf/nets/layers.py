@@ -1,5 +1,6 @@
 """Serialisable layers that the backbones need and Keras lacks."""
 
+from statistics import NormalDist
 from typing import Any
 
 import keras
@@ -9,6 +10,9 @@ from keras import ops
 Tensor = Any
 Shape = tuple[Any, ...]
 serialisable = keras.saving.register_keras_serializable(package="lymph_tf")
+_QUANTILES = np.array([NormalDist().cdf(z) for z in np.linspace(-2.5, 2.5, 17)], np.float32)
+_SAMPLED_SIDE, _BIN = 52, 2
+_LEVELS = np.arange(-130, 131, _BIN, dtype=np.float32)  # about mid-grey, where rounding is least
 
 
 @serialisable
@@ -33,15 +37,32 @@ def _standardise(x: Tensor, axes: list[int], epsilon: float) -> Tensor:
     return centred / ops.sqrt(ops.mean(ops.square(centred), axes, keepdims=True) + epsilon)
 
 
+def _quantiles(grey: Tensor) -> Tensor:
+    """From the cumulative histogram, since OpenVINO's sort takes quadratic time."""
+    below = ops.mean(ops.clip((_LEVELS - grey) / _BIN + 0.5, 0, 1), [1, 2], keepdims=True)
+    start, end = below[..., :-1, None], below[..., 1:, None]
+    passed = ops.clip((_QUANTILES - start) / (end - start + 1e-4), 0, 1)
+    return _LEVELS[0] + _BIN * ops.sum(passed, axis=3)
+
+
 @serialisable
 class Grey(keras.layers.Layer):
-    """Each tile's red channel at zero mean and unit variance, so stain colour cannot pass.
+    """Each tile's red channel, with its histogram matched to a normal distribution.
 
-    Haematoxylin absorbs red and eosin barely does, so this is the picture of the nuclei.
+    Haematoxylin absorbs red and eosin barely does, so this is the picture of the nuclei. Only the
+    order of the pixels is kept, which neither the stain's strength nor a scanner's gamma changes.
     """
 
     def call(self, pixels: Tensor) -> Tensor:
-        return ops.concatenate([_standardise(pixels[..., :1], [1, 2], 1.0)] * 3, axis=-1)
+        # JPEG and rounding noise would betray how strong the stain was.
+        red = ops.average_pool(pixels[..., :1] - 128, 3, 1, "same")
+        stride = max(1, red.shape[1] // _SAMPLED_SIDE)
+        knots = _quantiles(ops.stop_gradient(red[:, ::stride, ::stride]))
+        low, high = knots[..., :-1], knots[..., 1:]
+        # The added grey level keeps flat areas, such as glass, from being stretched into noise.
+        steps = (ops.minimum(ops.maximum(red, low), high) - low) / (high - low + 1)
+        matched = _standardise(ops.sum(steps, axis=3, keepdims=True), [1, 2], 0.01)
+        return ops.concatenate([matched] * 3, axis=-1)
 
 
 @serialisable

@@ -3,12 +3,13 @@
 import keras
 import numpy as np
 import pytest
-from helpers import ROOT
+from helpers import ROOT, tissue
 
 import lymph_tf
 from lymph_tf.nets import export
 from lymph_tf.nets.checkpoint import open_keras
 from lymph_tf.nets.inference import KerasEncoder
+from lymph_tf.nets.layers import Grey
 from lymph_tf.runtime import tuning
 from lymph_tf.runtime.graph import Graph, core, probe_tiles
 from lymph_tf.runtime.rewrite import rewritten
@@ -107,3 +108,12 @@ def test_the_gpu_path_reloads_a_backbone_in_a_new_process(tmp_path):
     (found,) = KerasEncoder(tmp_path / "net.keras").stream(tiles)
     assert found.shape[1] > 512
     assert found == pytest.approx(np.concatenate(list(graph.stream(tiles))), abs=1e-3)
+
+
+def test_grey_input_is_about_normal_whatever_the_stains_strength():
+    tile = tissue()[:224, :224].astype("f4")
+    faint, strong = Grey()(255 * (np.stack([tile, tile]) / 255) ** [[[[0.6]]], [[[1.4]]]]).numpy()
+    assert np.percentile(faint, (16, 50, 84)) == pytest.approx((-1, 0, 1), abs=0.2)
+    assert np.abs(faint - strong).mean() < 0.1
+    assert np.corrcoef(faint[..., 0].ravel(), tile[..., 0].ravel())[0, 1] > 0.8
+    assert np.abs(Grey()(np.full((1, 8, 8, 3), 243, "f4"))).max() < 1e-2

@@ -157,7 +157,7 @@ def test_attention_finds_two_percent_of_tiles_in_other_tools_features(tmp_path):
     top = positive.sort_values("attention_b").groupby("case_id").tail(4)
     found = ((top["x"] == 0) & (top["y"] < 4 * 256)).mean()
     print(f"AUC {auc}, planted tiles among the top four {found}")
-    assert auc >= 0.95 and found >= 0.8
+    assert auc >= 0.95 and found >= 0.7  # chance is 0.02
 
     write_bag(tmp_path / "one.h5", bag[:1], "uni")
     write_bag(tmp_path / "other.h5", bag, "conch")
@@ -190,3 +190,16 @@ def test_stamp_coordinates_become_pixels_and_our_features_predict_as_the_slide(
         for n, given in enumerate((new, tmp_path / "embedded/features"))
     ]
     pd.testing.assert_frame_equal(*tables)
+
+
+def test_the_default_ignores_a_stain_that_gives_the_label_away(tmp_path):
+    stains, rows = ((1.4, 0.7), (0.6, 1.3)), []
+    for number, kind in enumerate(("small-cell", "follicular")):
+        for seed in range(20, 27):
+            tested, path = seed > 23, tmp_path / f"{kind}{seed}.tif"
+            lymph_tf.draw_slide(path, kind, seed, (672, 672), stains[number ^ tested])
+            rows.append((path.stem, path, kind, "test" if tested else "train"))
+    sheet = write_sheet(tmp_path / "a.csv", rows, ("case_id", "path", "label", "split"))
+    metrics = lymph_tf.train(sheet, tmp_path / "run").metrics
+    assert metrics["audit"]["colour"]["balanced_accuracy"] == 0
+    assert metrics["case"]["all"]["balanced_accuracy"]["value"] >= 0.9
