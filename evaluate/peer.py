@@ -8,8 +8,6 @@ import sys
 import tempfile
 import time
 from collections.abc import Callable
-from functools import partial
-from operator import matmul
 from typing import Any
 
 import torch
@@ -58,11 +56,10 @@ def tuned(model: str, size: int) -> dict[str, float]:
     with torch.no_grad():
         with FlopCounterMode(display=False) as counter:
             network(torch.rand(1, 3, size, size))
-        # PyTorch's and NumPy's libraries each lead on some processors.
-        square = torch.rand(2048, 2048)
-        peak = (
-            2 * 2048**3 * max(per_second(partial(matmul, m, m)) for m in (square, square.numpy()))
-        )
+        # A wide convolution comes nearer the peak than the BLAS libraries do on some processors.
+        wide = torch.nn.Conv2d(256, 256, 3, padding=1).to(memory_format=torch.channels_last)
+        maps = torch.rand(4, 256, 56, 56).to(memory_format=torch.channels_last)
+        peak = 2 * 9 * 256 * maps.numel() * per_second(lambda: wide(maps))
         return {"tuned": max(map(rate, (1, 4, 8))), "limit": peak / counter.get_total_flops()}
 
 
