@@ -8,7 +8,7 @@ demo: $(INSTALLED)
 	$(BIN)/lymph-tf demo demo
 
 test: $(INSTALLED)
-	$(BIN)/pytest -n 2 -q -rs
+	$(BIN)/pytest -n 2 --dist worksteal -q -rs
 
 lint: $(INSTALLED)
 	$(BIN)/ruff check .

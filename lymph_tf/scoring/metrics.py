@@ -9,7 +9,6 @@ import numpy as np
 from lymph_tf.scoring.decision import Array, ballots, is_confident, leading, vote
 
 QC_THRESHOLDS = (0.5, 0.6, 0.7, 0.8, 0.9)
-PER_CLASS = ("sensitivity", "specificity", "ppv", "npv", "f1", "auc")
 _RESAMPLES = 1000
 _FEW_CASES = 5  # in a class
 _SCORE_LEVELS = 2048

@@ -1,4 +1,4 @@
-"""Each script of train/ and evaluate/ that needs no peer, run small."""
+"""The scripts of the studies and of the recipe comparison, run small."""
 
 import json
 import shutil
