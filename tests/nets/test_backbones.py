@@ -11,7 +11,7 @@ from lymph_tf.nets.checkpoint import open_keras
 from lymph_tf.nets.inference import KerasEncoder
 from lymph_tf.nets.layers import Grey
 from lymph_tf.runtime import tuning
-from lymph_tf.runtime.graph import Graph, core, probe_tiles
+from lymph_tf.runtime.graph import Graph, core, disagreement, probe_tiles
 from lymph_tf.runtime.rewrite import rewritten
 
 TIMM = ROOT / "tests/fixtures/timm"
@@ -107,7 +107,8 @@ def test_the_gpu_path_reloads_a_backbone_in_a_new_process(tmp_path):
     tiles, graph = probe_tiles(32, 3), Graph(core().read_model(tmp_path / "net.xml"))
     (found,) = KerasEncoder(tmp_path / "net.keras").stream(tiles)
     assert found.shape[1] > 512
-    assert found == pytest.approx(np.concatenate(list(graph.stream(tiles))), abs=1e-3)
+    exported = np.concatenate(list(graph.stream(tiles)))
+    assert found == pytest.approx(exported, abs=1e-3) and disagreement(found, exported) <= 1e-4
 
 
 def test_grey_input_is_about_normal_whatever_the_stains_strength():

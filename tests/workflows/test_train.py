@@ -157,7 +157,7 @@ def test_attention_finds_two_percent_of_tiles_in_other_tools_features(tmp_path):
     top = positive.sort_values("attention_b").groupby("case_id").tail(4)
     found = ((top["x"] == 0) & (top["y"] < 4 * 256)).mean()
     print(f"AUC {auc}, planted tiles among the top four {found}")
-    assert auc >= 0.95 and found >= 0.7  # chance is 0.02
+    assert auc >= 0.95 and found >= 0.8
 
     write_bag(tmp_path / "one.h5", bag[:1], "uni")
     write_bag(tmp_path / "other.h5", bag, "conch")
