@@ -60,12 +60,8 @@ def preview(survey: Survey) -> Array:
     """The overview with kept tiles outlined, dropped ones tinted by reason, and a legend."""
     canvas, pixels = Canvas(survey, full_size=True), simplejpeg.decode_jpeg(survey.overview)
     reach = np.ones((3 + 2 * (max(canvas.width, canvas.height) // 1400),) * 2, np.uint8)
-    edges = (
-        cv2.morphologyEx(
-            canvas.index.astype(np.float32), cv2.MORPH_GRADIENT, reach, borderValue=(-1,)
-        )
-        > 0
-    )
+    numbers = canvas.index.astype(np.float32)  # OpenCV's morphology takes no 32-bit integers
+    edges = cv2.morphologyEx(numbers, cv2.MORPH_GRADIENT, reach, borderValue=(-1,)) > 0
     colours = {Verdict.KEPT: KEPT} | DROPPED
     for layer, where in ((canvas.verdicts(DROPPED), True), (canvas.verdicts(colours), edges)):
         mixed = cv2.addWeighted(pixels, 0.45, cv2.cvtColor(layer, cv2.COLOR_RGBA2RGB), 0.55, 0)
