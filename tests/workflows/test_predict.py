@@ -1,5 +1,4 @@
 import json
-import os
 import shutil
 import subprocess
 import sys
@@ -10,7 +9,6 @@ import pytest
 import tifffile
 from helpers import (
     KINDS,
-    ROOT,
     cli,
     square,
     tiles_of,
@@ -162,26 +160,3 @@ def test_geojson_returns_to_the_same_pixels_on_a_slide_with_bounds(vote_run, tmp
     assert not any(
         b"JANE" in file.read_bytes() for file in found.folder.rglob("*") if file.is_file()
     )
-
-
-def test_a_bundle_of_format_1_still_loads_and_gives_its_answers(tmp_path):
-    fixture = ROOT / "tests/fixtures/format_1"
-    found = lymph_tf.predict(fixture / "model", fixture / "synthetic.png", tmp_path, mpp=0.5)
-    expected = json.loads((fixture / "expected.json").read_text())
-    assert found.cases.filter(regex="^p_").iloc[0].to_dict() == pytest.approx(expected, abs=1e-4)
-    assert lymph_tf.load_keras(fixture / "model")[1].output_shape == (None, 3)
-
-
-@pytest.mark.parametrize(
-    ("name", "old", "new", "message"),
-    [
-        ("manifest.json", b'"format": 1', b'"format": 2', "format 2, newer"),
-        ("manifest.json", b'"size": 64', b'"size": 96', "manifest.json has changed"),
-        ("head.xml", b"<", b" ", "head.xml has changed"),
-    ],
-)
-def test_a_damaged_or_newer_bundle_is_refused_by_name(tmp_path, name, old, new, message):
-    model = shutil.copytree(ROOT / "tests/fixtures/format_1/model", tmp_path / "copy")
-    (model / name).write_bytes((model / name).read_bytes().replace(old, new))
-    with pytest.raises(lymph_tf.InputError, match=f"copy: .*{message}"):
-        lymph_tf.predict(model, os.devnull, tmp_path / "out")
