@@ -18,8 +18,8 @@ lint: $(INSTALLED)
 
 # PATCHES=FOLDER builds the slides from real JPEG patches in place of synthetic ones.
 bench: $(INSTALLED) .venv-peer/installed
-	$(BIN)/python evaluate/speed.py bench --peer .venv-peer/bin/python $(PATCHES:%=--patches %)
-	$(BIN)/python evaluate/speed_training.py $(PATCHES:%=--patches %)
+	$(BIN)/python evaluate/speed/beside_peer.py bench --peer .venv-peer/bin/python $(PATCHES:%=--patches %)
+	$(BIN)/python evaluate/speed/input_pipeline.py $(PATCHES:%=--patches %)
 
 # One set of versions for every platform, with no URLs, so that any package index can serve it.
 COMPILE := $(BIN)/uv pip compile -q setup.cfg --universal --python-version 3.11 --no-header --no-annotate

@@ -19,7 +19,7 @@ _HOMES = {verb: f"workflows.{verb}" for verb in (*_VERBS.split(), "train")} | {
     "GatedAttention": "nets.attention",
     "InputError": "errors",
     "backbone": "nets.encoder",
-    "count_nuclei": "slides.cellularity",
+    "count_nuclei": "slides.filters.cellularity",
     "draw_slide": "slides.synthetic",
     "load_keras": "nets.classifier",
     "load_recipe": "settings.loading",
@@ -60,7 +60,7 @@ if TYPE_CHECKING:
     from lymph_tf.nets.encoder import backbone
     from lymph_tf.nets.pipeline import tile_dataset
     from lymph_tf.settings.loading import load_recipe
-    from lymph_tf.slides.cellularity import count_nuclei
+    from lymph_tf.slides.filters.cellularity import count_nuclei
     from lymph_tf.slides.synthetic import draw_slide
     from lymph_tf.workflows.benchmark import benchmark
     from lymph_tf.workflows.cache import cache

@@ -42,8 +42,8 @@ def test_an_attention_bundle_gives_its_answers_on_pixels_and_on_stored_features(
     found = lymph_tf.predict(STORED / "attention/model", given, tmp_path, mpp=0.5)
     row = found.cases.iloc[0][list(ATTENTION["case"])].to_dict()
     assert row == pytest.approx(ATTENTION["case"], abs=1e-4)
-    for column, values in ATTENTION["tiles"].items():
-        assert found.tiles[column].tolist() == pytest.approx(values, abs=1e-4)
+    for column in ["x", "y", *(f"attention_{name}" for name in CLASSES)]:
+        assert found.tiles[column].tolist() == pytest.approx(ATTENTION["tiles"][column], abs=1e-4)
 
 
 def test_an_attention_bundle_and_its_feature_file_agree_in_keras():

@@ -11,10 +11,10 @@ from lymph_tf.cohort.sheet import Row, fold_text, read_sheet
 from lymph_tf.cohort.table import SHEETS
 from lymph_tf.errors import InputError, refuse
 from lymph_tf.settings.schema import MAX_MPP, MIN_MPP
-from lymph_tf.slides.formats import FEATURES, IMAGES, find_images
+from lymph_tf.slides.readers.formats import FEATURES, IMAGES, find_images
 from lymph_tf.slides.source import Source
+from lymph_tf.store.paths import PathLike, absolute
 
-PathLike = str | os.PathLike[str]
 Inputs = PathLike | Iterable[PathLike]
 log = logging.getLogger("lymph_tf")
 
@@ -28,10 +28,6 @@ class Case:
     label: str = ""
     site: str = ""
     split: str = ""
-
-
-def absolute(path: PathLike) -> Path:
-    return Path(os.path.abspath(os.path.expanduser(path)))
 
 
 def gather(

@@ -12,7 +12,7 @@ from pathlib import Path
 from lymph_tf.cohort.table import read_table
 from lymph_tf.errors import InputError
 from lymph_tf.settings.schema import MAX_MPP, MIN_MPP
-from lymph_tf.slides.formats import FEATURES, IMAGES
+from lymph_tf.slides.readers.formats import FEATURES, IMAGES
 from lymph_tf.slides.source import Source
 
 # Earlier names win. A patient outranks a case: two biopsies of one person must not be split.

@@ -8,7 +8,7 @@ import numpy as np
 
 from lymph_tf.cohort.cases import Case
 from lymph_tf.errors import refuse
-from lymph_tf.settings.schema import SplitSettings
+from lymph_tf.settings.settled import SettledSplit
 
 SETS = ("train", "validation", "test")
 
@@ -28,9 +28,8 @@ class Split:
         return {name: getattr(self, name) for name in SETS}
 
 
-def make_splits(cases: Sequence[Case], settings: SplitSettings, seed: int) -> list[Split]:
+def make_splits(cases: Sequence[Case], settings: SettledSplit, seed: int) -> list[Split]:
     """`settings.validation` of `auto` sets no cases aside; the sheet's own split outranks all."""
-    assert settings.folds != "auto"
     cases = sorted(cases, key=lambda case: case.id)  # the order of the sheet changes nothing
     share = 0.0 if settings.validation == "auto" else settings.validation
     random = np.random.default_rng(seed)

@@ -6,9 +6,9 @@ import keras
 import numpy as np
 from keras import layers
 
-from lymph_tf.bundle import Bundle
+from lymph_tf.arrays import Array
+from lymph_tf.model.bundle import Bundle
 from lymph_tf.nets.checkpoint import open_keras
-from lymph_tf.scoring.decision import Array
 
 
 def linear_head(width: int, classes: int, dropout: float = 0.0) -> keras.Model:

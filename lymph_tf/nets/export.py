@@ -8,10 +8,11 @@ import numpy as np
 import openvino as ov
 import tensorflow as tf
 
+from lymph_tf.arrays import Array
 from lymph_tf.errors import InputError
 from lymph_tf.nets.inference import use_whole_float32
 from lymph_tf.nets.layers import with_early_features
-from lymph_tf.runtime.graph import TOLERANCE, Array, Graph, disagreement, probe_tiles
+from lymph_tf.runtime.graph import TOLERANCE, Graph, disagreement, probe_tiles
 
 
 def export_encoder(model: keras.Model, stem: Path) -> dict[str, int]:

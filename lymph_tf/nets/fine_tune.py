@@ -16,14 +16,14 @@ from lymph_tf.nets.encoder import PixelStatistics, build_encoder
 from lymph_tf.nets.epochs import Scores, make_optimizer, require_finite, run_epochs
 from lymph_tf.nets.pipeline import tile_dataset
 from lymph_tf.settings.backbones import BACKBONES
-from lymph_tf.settings.schema import Recipe
+from lymph_tf.settings.settled import SettledRecipe
 
 _STATISTICS_TILES = 8192
 _SETTLING_BATCHES = 20
 
 
 def fine_tune(
-    recipe: Recipe,
+    recipe: SettledRecipe,
     classes: int,
     train: Sequence[Example],
     validation: Sequence[Example],
@@ -97,7 +97,7 @@ def batch_size(wanted: int, tiles: int, replicas: int) -> int:
     return max(2, min(wanted, tiles) // replicas) * replicas
 
 
-def compile_classifier(model: keras.Model, recipe: Recipe) -> None:
+def compile_classifier(model: keras.Model, recipe: SettledRecipe) -> None:
     loss = keras.losses.SparseCategoricalCrossentropy(from_logits=True)
     # Keras's own loss includes the L2 penalty, which would dwarf the curve.
     metrics = ["accuracy", keras.metrics.SparseCategoricalCrossentropy("entropy", from_logits=True)]
@@ -106,7 +106,7 @@ def compile_classifier(model: keras.Model, recipe: Recipe) -> None:
 
 
 def _dataset(
-    recipe: Recipe, examples: Sequence[Example], batch: int, epoch: int | None
+    recipe: SettledRecipe, examples: Sequence[Example], batch: int, epoch: int | None
 ) -> tf.data.Dataset:
     """`epoch` is None for validation, which sees each tile once and unchanged."""
     cap = recipe.train.max_tiles_per_case
@@ -128,7 +128,7 @@ def _dataset(
     )
 
 
-def _pixel_statistics(recipe: Recipe, train: Sequence[Example]) -> PixelStatistics:
+def _pixel_statistics(recipe: SettledRecipe, train: Sequence[Example]) -> PixelStatistics:
     sums = np.zeros((3, 3))
     for images, _, _ in _dataset(recipe, train, 64, None).take(_STATISTICS_TILES // 64):
         pixels = images.numpy()[:, ::2, ::2].reshape(-1, 3) / 255

@@ -7,14 +7,14 @@ import keras
 import numpy as np
 import tensorflow as tf
 
+from lymph_tf.arrays import Array
 from lymph_tf.cohort.examples import Example, class_weights
 from lymph_tf.jobs.worker import in_threads
+from lymph_tf.model.linear import standardiser
 from lymph_tf.nets.attention import AttentionMIL
 from lymph_tf.nets.epochs import Scores, make_optimizer, run_epochs
 from lymph_tf.nets.layers import Tensor
-from lymph_tf.scoring.decision import Array
-from lymph_tf.scoring.linear import standardiser
-from lymph_tf.settings.schema import Recipe
+from lymph_tf.settings.settled import SettledRecipe
 from lymph_tf.slides.features import read_bag
 
 _KEPT_BYTES = 512 * 2**20  # of bags held between epochs; the rest are read again
@@ -22,7 +22,7 @@ _SAMPLE_TILES = 20_000
 
 
 def fit_attention(
-    recipe: Recipe,
+    recipe: SettledRecipe,
     classes: int,
     train: Sequence[Example],
     validation: Sequence[Example],

@@ -8,9 +8,9 @@ import numpy as np
 from keras import ops
 from tf_explain.core import GradCAM, SmoothGrad
 
+from lymph_tf.arrays import Array
 from lymph_tf.nets.checkpoint import open_keras
 from lymph_tf.nets.layers import Tensor
-from lymph_tf.scoring.decision import Array
 
 _SAMPLES, _AT_ONCE = 50, 10
 _NOISE = 0.005 * 255

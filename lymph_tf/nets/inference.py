@@ -7,9 +7,9 @@ from pathlib import Path
 import numpy as np
 import tensorflow as tf
 
+from lymph_tf.arrays import Array
 from lymph_tf.nets.checkpoint import open_keras
 from lymph_tf.nets.layers import with_early_features
-from lymph_tf.scoring.decision import Array
 
 _BATCH = 64
 

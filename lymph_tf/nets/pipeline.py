@@ -8,11 +8,11 @@ from typing import Any
 import numpy as np
 import tensorflow as tf
 
+from lymph_tf.arrays import Array
 from lymph_tf.nets.layers import Tensor
-from lymph_tf.scoring.decision import Array
 from lymph_tf.settings.schema import AugmentSettings
-from lymph_tf.slides.augment import augment as augment_tile
-from lymph_tf.slides.shards import count_records
+from lymph_tf.slides.colour.augment import augment as augment_tile
+from lymph_tf.slides.tiles.shards import count_records
 
 _LANES = 64  # files open at once
 _SHUFFLE = 2048

@@ -5,8 +5,8 @@ from typing import Any
 
 import numpy as np
 
+from lymph_tf.arrays import Array
 from lymph_tf.errors import InputError
-from lymph_tf.scoring.decision import Array
 
 PRETRAINED = "2D_versatile_he"
 

@@ -6,15 +6,16 @@ from typing import Any
 
 import numpy as np
 
-from lymph_tf.bundle import Bundle
+from lymph_tf.arrays import Array
 from lymph_tf.errors import SlideError
+from lymph_tf.inference.results import Findings, SlideFindings
+from lymph_tf.model.bundle import Bundle
+from lymph_tf.model.rule import Pooled
 from lymph_tf.report.colours import DROPPED, class_colour, css, heat
-from lymph_tf.report.findings import Findings, SlideFindings
 from lymph_tf.report.overlays import Canvas, to_png
 from lymph_tf.report.pages import write_page
-from lymph_tf.scoring.decision import Array, Pooled
-from lymph_tf.settings.schema import TileSettings
-from lymph_tf.slides.survey import to_jpeg
+from lymph_tf.settings.settled import SettledTiles
+from lymph_tf.slides.tiles.survey import to_jpeg
 
 _MOST_SLIDES = 24
 _EVIDENCE = 6
@@ -79,7 +80,7 @@ def _evidence(pooled: Pooled) -> tuple[list[int], list[int]]:
     return support, [n for n in doubters if leaning[n] < 0 and n not in support][:_EVIDENCE]
 
 
-def _tiles(findings: Findings, numbers: list[int], settings: TileSettings) -> list[dict[str, Any]]:
+def _tiles(findings: Findings, numbers: list[int], settings: SettledTiles) -> list[dict[str, Any]]:
     tiles = []
     for number in numbers:
         assert findings.pooled

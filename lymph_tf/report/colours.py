@@ -2,8 +2,8 @@
 
 import numpy as np
 
-from lymph_tf.scoring.decision import Array
-from lymph_tf.slides.quality import Verdict
+from lymph_tf.arrays import Array
+from lymph_tf.slides.filters.quality import Verdict
 
 Colour = tuple[int, int, int]
 # After Okabe and Ito, for colour-blind readers; those that stand out on violet come first.

@@ -13,8 +13,8 @@ import pandas as pd
 from matplotlib.figure import Figure
 from matplotlib.ticker import MaxNLocator
 
+from lymph_tf.explanation.morphometry import CASE_MEASURES
 from lymph_tf.report.colours import class_colour, css
-from lymph_tf.scoring.morphometry import CASE_MEASURES
 
 _STYLE: Any = {
     "text.parse_math": False,  # a label with dollar signs stays text

@@ -6,9 +6,9 @@ from itertools import chain
 from pathlib import Path
 from typing import Any
 
+from lymph_tf.arrays import Array
+from lymph_tf.inference.results import Findings, SlideFindings
 from lymph_tf.report.colours import Colour, class_colour
-from lymph_tf.report.findings import Findings, SlideFindings
-from lymph_tf.scoring.decision import Array
 
 Nucleus = tuple[Array, dict[str, float]]  # its outline in level-0 pixels, and its measures
 _NUCLEUS_COLOUR = (0, 230, 230)

@@ -4,10 +4,10 @@ import cv2
 import numpy as np
 import simplejpeg
 
+from lymph_tf.arrays import Array
 from lymph_tf.report.colours import DROPPED, KEPT, Colour
-from lymph_tf.scoring.decision import Array
-from lymph_tf.slides.quality import Verdict
-from lymph_tf.slides.survey import Survey
+from lymph_tf.slides.filters.quality import Verdict
+from lymph_tf.slides.tiles.survey import Survey
 
 _CELL = 12  # pixels a tile in an overlay: enough to place its edges, and quick to compress
 _LEGEND_LINE, _LEGEND_WIDTH = 26, 300

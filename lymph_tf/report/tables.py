@@ -12,10 +12,10 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
+from lymph_tf.arrays import Array
 from lymph_tf.errors import InputError
-from lymph_tf.report.findings import Findings
-from lymph_tf.scoring.decision import Array
-from lymph_tf.slides.survey import THUMBNAIL
+from lymph_tf.inference.results import Findings
+from lymph_tf.slides.tiles.survey import THUMBNAIL
 
 if TYPE_CHECKING:
     import pandas as pd

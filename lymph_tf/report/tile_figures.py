@@ -3,8 +3,8 @@
 import cv2
 import numpy as np
 
+from lymph_tf.arrays import Array
 from lymph_tf.report.colours import heat
-from lymph_tf.scoring.decision import Array
 
 _SIDE = 256
 

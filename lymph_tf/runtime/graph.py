@@ -4,14 +4,13 @@ import itertools
 from collections import deque
 from collections.abc import Iterable, Iterator
 from functools import cache
-from typing import Any
 
 import cv2
 import numpy as np
 import openvino as ov
-from numpy.typing import NDArray
 
-Array = NDArray[Any]
+from lymph_tf.arrays import Array
+
 TOLERANCE = 1e-4
 
 

@@ -6,7 +6,8 @@ from pathlib import Path
 
 import numpy as np
 
-from lymph_tf.runtime.graph import TOLERANCE, Array, Graph, core, disagreement, probe_tiles
+from lymph_tf.arrays import Array
+from lymph_tf.runtime.graph import TOLERANCE, Graph, core, disagreement, probe_tiles
 from lymph_tf.runtime.rewrite import BATCH, rewritten
 from lymph_tf.store.atomic import writing
 from lymph_tf.store.cache import key_of

@@ -1,6 +1,6 @@
 """Every recipe key, with its limits. `recipes/default.yaml` explains each one."""
 
-from typing import Annotated, Any, Literal, NamedTuple, Self, TypeVar
+from typing import Annotated, Any, Literal, Self, TypeVar
 
 from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, model_validator
 
@@ -60,18 +60,8 @@ class Section(BaseModel):
     )
 
     def changed(self, **values: Any) -> Self:
+        """Return a copy with some values replaced."""
         return self.model_copy(update=values)
-
-
-class Scale(NamedTuple):
-    """A square tile: `size` pixels of `mpp` microns each."""
-
-    mpp: float
-    size: int
-
-    @property
-    def microns(self) -> float:
-        return self.mpp * self.size
 
 
 class TileSettings(Section):
@@ -100,11 +90,6 @@ class TileSettings(Section):
         if needed and len(self.stain_target) not in (0, needed):
             raise ValueError(f"stain_target needs {needed} numbers for {self.stain}")
         return self
-
-    @property
-    def scale(self) -> Scale:
-        assert self.mpp != "auto" and self.size != "auto", "the plan settles the scale first"
-        return Scale(self.mpp, self.size)
 
 
 class AttentionSettings(Section):

@@ -15,7 +15,7 @@ from shapely.errors import ShapelyError
 from shapely.geometry.base import BaseGeometry
 
 from lymph_tf.errors import SlideError
-from lymph_tf.slides.slide import Box
+from lymph_tf.slides.readers.slide import Box
 
 MAX_BYTES = 256 * 2**20
 _DAMAGE = (OSError, ValueError, KeyError, TypeError, AttributeError, SyntaxError, RecursionError)

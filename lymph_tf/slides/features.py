@@ -12,9 +12,9 @@ import numpy as np
 from numpy.typing import NDArray
 
 from lymph_tf.errors import SlideError
-from lymph_tf.slides.quality import Verdict
+from lymph_tf.slides.filters.quality import Verdict
 from lymph_tf.slides.source import Source
-from lymph_tf.slides.survey import THUMBNAIL, Survey, new_tiles, to_jpeg
+from lymph_tf.slides.tiles.survey import THUMBNAIL, Survey, new_tiles, to_jpeg
 
 Features = NDArray[np.float32]
 _EARLY = "early_features"

@@ -6,8 +6,9 @@ from pathlib import Path
 
 from lymph_tf.errors import ScaleError, SlideError
 from lymph_tf.settings.schema import MIN_MPP, TileSettings
-from lymph_tf.slides.formats import FEATURES, find_images, open_slide
-from lymph_tf.slides.slide import Slide
+from lymph_tf.settings.settled import SettledTiles
+from lymph_tf.slides.readers.formats import FEATURES, find_images, open_slide
+from lymph_tf.slides.readers.slide import Slide
 
 MAX_SIDE = 1_000_000
 MOST_UNREADABLE = 0.25
@@ -75,7 +76,7 @@ class Part:
         return cls(slide, source.scale_of(slide, notes))
 
 
-def require_fine_enough(mpp: float, settings: TileSettings) -> None:
+def require_fine_enough(mpp: float, settings: SettledTiles) -> None:
     wanted = settings.scale.mpp
     if mpp / wanted > settings.max_enlargement * 1.001:
         raise SlideError(

@@ -6,8 +6,8 @@ import cv2
 import numpy as np
 from numpy.typing import NDArray
 
-from lymph_tf.slides.slide import Pixels, resize
-from lymph_tf.slides.stain import STAINS
+from lymph_tf.slides.colour.stain import STAINS
+from lymph_tf.slides.readers.slide import Pixels, resize
 
 MPP = 0.5
 KINDS = ("small-cell", "follicular", "large-cell", "stroma")

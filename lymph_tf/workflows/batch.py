@@ -4,16 +4,16 @@ from collections.abc import Callable, Iterable
 from dataclasses import dataclass
 from pathlib import Path
 
-from lymph_tf.bundle import Bundle
 from lymph_tf.cohort.cases import Case, Inputs, gather
+from lymph_tf.extraction.extract import make_features, require_some_scale
+from lymph_tf.extraction.fingerprints import Fingerprint, fingerprint, key_of_cases
+from lymph_tf.extraction.tiling import Reading
+from lymph_tf.inference.predictor import CaseRows
 from lymph_tf.jobs.progress import log
+from lymph_tf.jobs.workspace import Workspace
+from lymph_tf.model.bundle import Bundle
+from lymph_tf.report.case_files import name_rows
 from lymph_tf.slides.source import Source
-from lymph_tf.stages.extract import make_features, require_some_scale
-from lymph_tf.stages.fingerprints import Fingerprint, fingerprint, key_of_cases
-from lymph_tf.stages.judge import CaseRows
-from lymph_tf.stages.reading import Reading
-from lymph_tf.stages.score import name_rows
-from lymph_tf.stages.workspace import Workspace
 from lymph_tf.store.cache import key_of
 from lymph_tf.store.output import Output
 

@@ -10,16 +10,17 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from lymph_tf.bundle import Bundle, Net
-from lymph_tf.cohort.cases import PathLike
 from lymph_tf.errors import InputError
+from lymph_tf.extraction.encoders import Encoder, frozen_encoder, run_encoder
+from lymph_tf.extraction.headers import settle_scale
 from lymph_tf.jobs.pool import Jobs
 from lymph_tf.jobs.process import stop_idle
 from lymph_tf.jobs.worker import cores, tell, threads
+from lymph_tf.jobs.workspace import Workspace
+from lymph_tf.model.bundle import Bundle, Net
 from lymph_tf.settings.backbones import BACKBONES
 from lymph_tf.settings.loading import load_recipe
-from lymph_tf.stages.networks import Encoder, frozen_encoder, run_encoder
-from lymph_tf.stages.workspace import Workspace
+from lymph_tf.store.paths import PathLike
 
 _NO_GPU = {"CUDA_VISIBLE_DEVICES": "-1"}
 # With one thread, TensorFlow's oneDNN kernels are hundreds of times slower than its own.
@@ -73,7 +74,8 @@ def _network(model: PathLike, space: Workspace) -> tuple[str, Net, int]:
         size = BACKBONES[name].input_size or 224
         # Speed does not depend on the weights, so none are downloaded.
         chosen = {"model.backbone": name, "model.weights": "random", "tile.size": size}
-        return name, frozen_encoder(load_recipe("nhl-efficientnet", chosen), space)[0], size
+        recipe = settle_scale(load_recipe("nhl-efficientnet", chosen), [])
+        return name, frozen_encoder(recipe, space)[0], size
     if not Path(model).expanduser().exists():
         raise InputError(
             f"{model}: no such model. Give a bundle, or one of: {', '.join(BACKBONES)}."

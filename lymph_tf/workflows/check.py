@@ -1,9 +1,9 @@
 """Every problem of a training sheet at once, with the plan."""
 
-from lymph_tf.cohort.cases import PathLike
+from lymph_tf.jobs.workspace import Workspace
 from lymph_tf.settings.loading import Overrides, RecipeLike, load_recipe
-from lymph_tf.stages.plan import Plan, make_plan
-from lymph_tf.stages.workspace import Workspace
+from lymph_tf.store.paths import PathLike
+from lymph_tf.training.plan import Plan, make_plan
 from lymph_tf.workflows.batch import tell_notes
 
 

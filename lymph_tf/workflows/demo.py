@@ -3,11 +3,11 @@
 from dataclasses import dataclass
 from pathlib import Path
 
-from lymph_tf.cohort.cases import PathLike
+from lymph_tf.jobs.workspace import Workspace
 from lymph_tf.report.tables import write_csv
 from lymph_tf.slides.synthetic import KINDS, draw_slide
-from lymph_tf.stages.workspace import Workspace
 from lymph_tf.store.output import Output
+from lymph_tf.store.paths import PathLike
 from lymph_tf.workflows.fetch import fetch
 from lymph_tf.workflows.predict import predict
 from lymph_tf.workflows.results import Results, Run

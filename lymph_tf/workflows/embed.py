@@ -1,8 +1,9 @@
 """From slides to one HDF5 file of features each."""
 
-from lymph_tf.cohort.cases import Inputs, PathLike
+from lymph_tf.cohort.cases import Inputs
+from lymph_tf.jobs.workspace import Workspace
 from lymph_tf.settings.loading import Overrides, RecipeLike, load_recipe
-from lymph_tf.stages.workspace import Workspace
+from lymph_tf.store.paths import PathLike
 from lymph_tf.workflows.results import Results
 from lymph_tf.workflows.tile import extract
 

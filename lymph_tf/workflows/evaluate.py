@@ -8,16 +8,17 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from lymph_tf.cohort.cases import Case, PathLike, read_labels
+from lymph_tf.cohort.cases import Case, read_labels
 from lymph_tf.cohort.sheet import fold_text
 from lymph_tf.cohort.splits import Split, deal
 from lymph_tf.errors import InputError, refuse
+from lymph_tf.evaluation.assessment import Picture, assess, audit, warnings_of, write_metrics
 from lymph_tf.report.figures import score_charts
 from lymph_tf.report.pages import splice, write_page
 from lymph_tf.report.tables import THUMBNAILS, read_csv
-from lymph_tf.slides.survey import THUMBNAIL
-from lymph_tf.stages.assessment import Picture, assess, audit, warnings_of, write_metrics
+from lymph_tf.slides.tiles.survey import THUMBNAIL
 from lymph_tf.store.output import Output
+from lymph_tf.store.paths import PathLike
 from lymph_tf.workflows.batch import tell_notes
 from lymph_tf.workflows.predict import BATCH_FACTS
 from lymph_tf.workflows.results import Scored

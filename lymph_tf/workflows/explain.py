@@ -3,15 +3,16 @@
 from functools import partial
 from pathlib import Path
 
-from lymph_tf.bundle import Bundle
-from lymph_tf.cohort.cases import Inputs, PathLike
+from lymph_tf.cohort.cases import Inputs
 from lymph_tf.errors import InputError
+from lymph_tf.explanation.saliency import METHODS, explain_tiles
+from lymph_tf.explanation.telling_tiles import Site, close_reading, look_closely, write_index
+from lymph_tf.jobs.workspace import Workspace
+from lymph_tf.model.bundle import Bundle
 from lymph_tf.report.pages import join_sections
 from lymph_tf.report.tables import write_csv
-from lymph_tf.stages.close_look import Site, close_reading, look_closely, write_index
-from lymph_tf.stages.saliency import METHODS, explain_tiles
-from lymph_tf.stages.workspace import Workspace
 from lymph_tf.store.output import Output
+from lymph_tf.store.paths import PathLike
 from lymph_tf.workflows.batch import Batch, tell_notes
 from lymph_tf.workflows.results import Results
 

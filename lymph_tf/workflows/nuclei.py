@@ -5,17 +5,18 @@ from pathlib import Path
 
 import pandas as pd
 
-from lymph_tf.bundle import Bundle
-from lymph_tf.cohort.cases import Inputs, PathLike, absolute
+from lymph_tf.cohort.cases import Inputs
+from lymph_tf.explanation.class_tests import compare_classes
+from lymph_tf.explanation.morphometry import CASE_MEASURES, MEASURES
+from lymph_tf.explanation.nuclei import Segmenter, measure_tiles, try_loading
+from lymph_tf.explanation.telling_tiles import Site, close_reading, look_closely, write_index
+from lymph_tf.jobs.workspace import Workspace
+from lymph_tf.model.bundle import Bundle
 from lymph_tf.report.figures import box_plots
 from lymph_tf.report.pages import join_sections
 from lymph_tf.report.tables import write_csv, write_frame
-from lymph_tf.scoring.comparison import compare_classes
-from lymph_tf.scoring.morphometry import CASE_MEASURES, MEASURES
-from lymph_tf.stages.close_look import Site, close_reading, look_closely, write_index
-from lymph_tf.stages.nuclear import Segmenter, measure_tiles, try_loading
-from lymph_tf.stages.workspace import Workspace
 from lymph_tf.store.output import Output
+from lymph_tf.store.paths import PathLike, absolute
 from lymph_tf.workflows.batch import Batch, tell_notes
 from lymph_tf.workflows.results import Results
 

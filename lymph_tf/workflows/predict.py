@@ -4,15 +4,16 @@ import json
 from collections.abc import Sequence
 from pathlib import Path
 
-from lymph_tf.bundle import Bundle
-from lymph_tf.cohort.cases import Inputs, PathLike
+from lymph_tf.cohort.cases import Inputs
+from lymph_tf.extraction.extract import require_some_scale
+from lymph_tf.inference.sampling import draw_features, require_vote
+from lymph_tf.jobs.workspace import Workspace
+from lymph_tf.model.bundle import Bundle
+from lymph_tf.report.case_files import Outcome, Scoring, name_rows, score_cases
 from lymph_tf.report.pages import join_sections, write_page
 from lymph_tf.report.tables import TILES, write_csv
-from lymph_tf.stages.extract import require_some_scale
-from lymph_tf.stages.quick import draw_features, require_vote
-from lymph_tf.stages.score import Outcome, Scoring, name_rows, score_cases
-from lymph_tf.stages.workspace import Workspace
 from lymph_tf.store.output import Output
+from lymph_tf.store.paths import PathLike
 from lymph_tf.workflows.batch import Batch, tell_notes
 from lymph_tf.workflows.results import Results
 

@@ -2,14 +2,14 @@
 
 from collections.abc import Iterator
 
-from lymph_tf.cohort.cases import PathLike, absolute
 from lymph_tf.errors import InputError, SlideError
+from lymph_tf.extraction.headers import settle_scale
+from lymph_tf.extraction.tiling import Reading
 from lymph_tf.settings.loading import Overrides, RecipeLike, load_recipe
-from lymph_tf.slides.slide import Box, Pixels
+from lymph_tf.slides.readers.slide import Box, Pixels
 from lymph_tf.slides.source import Source, measure
-from lymph_tf.slides.tiler import Tiler
-from lymph_tf.stages.reading import Reading
-from lymph_tf.stages.scale import settle_scale
+from lymph_tf.slides.tiles.tiler import Tiler
+from lymph_tf.store.paths import PathLike, absolute
 
 
 def read_tiles(

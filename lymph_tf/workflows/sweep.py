@@ -5,17 +5,17 @@ from dataclasses import dataclass
 
 import pandas as pd
 
-from lymph_tf.cohort.cases import PathLike, absolute
 from lymph_tf.errors import InputError
+from lymph_tf.extraction.fingerprints import fingerprint
+from lymph_tf.jobs.workspace import Workspace
 from lymph_tf.report.figures import training_curves
 from lymph_tf.report.tables import write_frame
 from lymph_tf.settings.loading import Overrides, RecipeLike, load_recipe
-from lymph_tf.stages.fingerprints import fingerprint
-from lymph_tf.stages.fit import run_fits
-from lymph_tf.stages.plan import make_plan
-from lymph_tf.stages.training import Training
-from lymph_tf.stages.workspace import Workspace
 from lymph_tf.store.output import Output
+from lymph_tf.store.paths import PathLike, absolute
+from lymph_tf.training.fit import run_fits
+from lymph_tf.training.folds import Training
+from lymph_tf.training.plan import make_plan
 from lymph_tf.workflows.results import Run
 from lymph_tf.workflows.train import train
 

@@ -3,18 +3,19 @@
 from dataclasses import replace
 from pathlib import Path
 
-from lymph_tf.cohort.cases import Inputs, PathLike
+from lymph_tf.cohort.cases import Inputs
+from lymph_tf.extraction.encoders import frozen_encoder
+from lymph_tf.extraction.extract import make_features, make_shards, require_some_scale
+from lymph_tf.extraction.headers import read_headers, settle_scale
+from lymph_tf.extraction.tiling import Reading
+from lymph_tf.jobs.workspace import Workspace
+from lymph_tf.report.case_files import name_rows
+from lymph_tf.report.listing import write_listing
 from lymph_tf.report.tables import TILES
 from lymph_tf.settings.loading import Overrides, RecipeLike, load_recipe, recipe_text
 from lymph_tf.settings.schema import Recipe
-from lymph_tf.stages.extract import make_features, make_shards, require_some_scale
-from lymph_tf.stages.listing import write_listing
-from lymph_tf.stages.networks import frozen_encoder
-from lymph_tf.stages.reading import Reading
-from lymph_tf.stages.scale import read_headers, settle_scale
-from lymph_tf.stages.score import name_rows
-from lymph_tf.stages.workspace import Workspace
 from lymph_tf.store.output import Output
+from lymph_tf.store.paths import PathLike
 from lymph_tf.workflows.batch import Batch, tell_notes
 from lymph_tf.workflows.results import Results
 
@@ -53,9 +54,10 @@ def extract(
     embeds = verb == "embed"
     output = Output(out, verb, [*_WRITES, "features" if embeds else "shards"], overwrite)
     batch = Batch.take(inputs, mpp, space)
+    headers = {}
     if "auto" in (recipe.tile.mpp, recipe.tile.size):
         headers = read_headers(list(batch.prints), recipe.tile, space)
-        recipe = settle_scale(recipe, list(headers.values()))
+    recipe = settle_scale(recipe, list(headers.values()))
     reading = Reading.of(recipe.tile)
     encoder, kind = frozen_encoder(recipe, space) if embeds else (None, None)
     prints = {

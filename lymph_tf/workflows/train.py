@@ -4,19 +4,19 @@ from collections import Counter
 from dataclasses import replace
 from pathlib import Path
 
-from lymph_tf.bundle import Bundle
-from lymph_tf.cohort.cases import PathLike
+from lymph_tf.extraction.encoders import weights_key
+from lymph_tf.extraction.fingerprints import fingerprint
 from lymph_tf.jobs.progress import log
+from lymph_tf.jobs.workspace import Workspace
+from lymph_tf.model.bundle import Bundle
+from lymph_tf.report.case_files import Scoring, name_rows, score_cases
+from lymph_tf.report.run_page import write_run_report
 from lymph_tf.report.tables import TILES, write_csv
 from lymph_tf.settings.loading import Overrides, RecipeLike, recipe_text
-from lymph_tf.stages.fingerprints import fingerprint
-from lymph_tf.stages.fit import run_fits
-from lymph_tf.stages.networks import weights_key
-from lymph_tf.stages.run_report import write_run_report
-from lymph_tf.stages.score import Scoring, name_rows, score_cases
-from lymph_tf.stages.training import Trained, Training
-from lymph_tf.stages.workspace import Workspace
 from lymph_tf.store.output import Output
+from lymph_tf.store.paths import PathLike
+from lymph_tf.training.fit import run_fits
+from lymph_tf.training.folds import Trained, Training
 from lymph_tf.workflows.batch import Batch
 from lymph_tf.workflows.check import check
 from lymph_tf.workflows.predict import write_batch_facts

@@ -1,4 +1,4 @@
-"""The references are PyTorch's outputs, written by evaluate/timm_references.py."""
+"""The references are PyTorch's outputs, written by evaluate/references/timm_references.py."""
 
 import keras
 import numpy as np

@@ -13,8 +13,8 @@ from lymph_tf.nets.epochs import run_epochs
 from lymph_tf.nets.export import export_encoder
 from lymph_tf.nets.fine_tune import fine_tune, tf
 from lymph_tf.settings.schema import AugmentSettings, TrainSettings
-from lymph_tf.slides.shards import record
-from lymph_tf.slides.survey import to_jpeg
+from lymph_tf.slides.tiles.shards import record
+from lymph_tf.slides.tiles.survey import to_jpeg
 from lymph_tf.store.weights import find_weights
 
 

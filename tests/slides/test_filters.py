@@ -5,9 +5,9 @@ from helpers import tiles_of, tissue, write_tiff
 
 from lymph_tf import count_nuclei, load_recipe
 from lymph_tf.settings.schema import STAIN_TARGETS, AugmentSettings
-from lymph_tf.slides.augment import augment
-from lymph_tf.slides.quality import Verdict, judge
-from lymph_tf.slides.stain import STAINS, UNMIX, fit_stain, remix
+from lymph_tf.slides.colour.augment import augment
+from lymph_tf.slides.colour.stain import STAINS, UNMIX, fit_stain, remix
+from lymph_tf.slides.filters.quality import Verdict, judge
 
 SETTINGS = load_recipe(set={"tile.mpp": 0.5, "tile.size": 224}).tile
 

@@ -6,8 +6,8 @@ from helpers import tiles_of, tissue, write_tiff
 from PIL import Image, ImageCms
 
 from lymph_tf import InputError
-from lymph_tf.slides.formats import find_images, open_slide
-from lymph_tf.slides.vendor import VendorSlide
+from lymph_tf.slides.readers.formats import find_images, open_slide
+from lymph_tf.slides.readers.vendor import VendorSlide
 
 
 def enlarged(across, down):

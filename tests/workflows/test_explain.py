@@ -7,11 +7,11 @@ from helpers import ROOT, SMALL, once, tissue, write_sheet
 from PIL import Image
 
 import lymph_tf
-from lymph_tf.bundle import Bundle, Net
+from lymph_tf.explanation.saliency import METHODS
+from lymph_tf.model.bundle import Bundle, Net
 from lymph_tf.nets.classifier import solved_head
 from lymph_tf.nets.export import export_encoder
 from lymph_tf.nets.gradients import Gradients
-from lymph_tf.stages.saliency import METHODS
 
 STRIPES = np.tile([[40, 20, 90], [250, 220, 250]], (14, 7, 1))
 

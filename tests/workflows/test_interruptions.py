@@ -114,7 +114,7 @@ def test_two_processes_share_a_cache(sheet, small, tmp_path):
 
 
 def test_a_slide_shared_among_processes_gives_the_same_shard(new, small, tmp_path, monkeypatch):
-    monkeypatch.setattr("lymph_tf.stages.sharding._WORTH_SHARING", 0)
+    monkeypatch.setattr("lymph_tf.extraction.sharding._WORTH_SHARING", 0)
     for workers in (1, 2):
         chosen = small | {"tile.stain": "reinhard", "tile.min_nuclei": 5}
         lymph_tf.tile(

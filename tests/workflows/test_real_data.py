@@ -10,7 +10,7 @@ import lymph_tf
 
 def test_ink_is_dropped_and_lymphoid_tissue_is_kept(data):
     clean = ["--clean", data / "iicbu", 1.1, 224, "--clean", data / "fl_reactive", 0.46, 224]
-    printed = run_script("evaluate/artifacts.py", data / "artifacts", *clean)
+    printed = run_script("evaluate/accuracy/artifacts.py", data / "artifacts", *clean)
     for pattern, least in ((r"pen_\w+: drops", 0.95), ("keeps", 0.97)):
         counts = [
             tuple(map(int, pair)) for pair in re.findall(rf"{pattern} (\d+) of (\d+)", printed)
@@ -20,7 +20,7 @@ def test_ink_is_dropped_and_lymphoid_tissue_is_kept(data):
 
 def test_the_count_follows_outlined_nuclei(data):
     printed = run_script(
-        "evaluate/cellularity.py", data / "monuseg/images", data / "monuseg/labels"
+        "evaluate/accuracy/cellularity.py", data / "monuseg/images", data / "monuseg/labels"
     )
     assert float(re.search(r"with sparse tiles .* r ([\d.]+)", printed)[1]) >= 0.8
 
@@ -50,7 +50,7 @@ def test_the_audit_finds_the_colour_shortcut(data, small, tmp_path):
 )
 def test_real_annotation_exports_enclose_an_area(data, name):
     from lymph_tf.slides.annotations import read_outline
-    from lymph_tf.slides.slide import Box
+    from lymph_tf.slides.readers.slide import Box
 
     assert (
         0 < read_outline(next((data / "annotations").glob(name)), Box(0, 0, 1e6, 1e6)).area < 1e11

@@ -88,7 +88,7 @@ def test_the_recipe_comparison(small, tmp_path):
         cv2.imwrite(str(tmp_path / name), tissue(kind)[:128, 80 * number :][:, :128, ::-1])
     sheet = write_sheet(tmp_path / "a.csv", rows, ("case_id", "path", "label", "mpp"))
     printed = run_script(
-        "evaluate/default_recipe.py",
+        "evaluate/accuracy/default_recipe.py",
         sheet,
         "-o",
         tmp_path / "out",

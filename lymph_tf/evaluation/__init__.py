@@ -1,0 +1,1 @@
+"""Scores predictions against labels, and audits the scores."""

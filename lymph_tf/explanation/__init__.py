@@ -1,0 +1,1 @@
+"""Saliency maps and nuclear morphometry of the tiles that weigh most."""

@@ -1,0 +1,1 @@
+"""From a sheet row to tiles, shards or features, through the cache."""

@@ -1,0 +1,1 @@
+"""A trained model: its bundle, pooling rule, thresholds and familiarity."""

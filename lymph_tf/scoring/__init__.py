@@ -1,1 +1,0 @@
-"""Pooling, decisions, metrics and statistics, on arrays alone."""

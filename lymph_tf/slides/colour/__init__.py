@@ -1,0 +1,1 @@
+"""Stain normalisation and augmentation."""

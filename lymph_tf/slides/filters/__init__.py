@@ -1,0 +1,1 @@
+"""Decides from its pixels whether a tile is usable."""

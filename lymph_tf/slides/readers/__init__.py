@@ -1,0 +1,1 @@
+"""Opens each file format behind one interface."""

@@ -1,0 +1,54 @@
+"""PNG, JPEG and other images without a pyramid."""
+
+import threading
+from pathlib import Path
+
+import numpy as np
+import simplejpeg
+from PIL import Image
+
+from lymph_tf.errors import SlideError
+from lymph_tf.slides.readers.slide import GREYSCALE, Box, Pixels, Slide, over_glass, pyramid
+
+MAX_PIXELS = 150_000_000  # such a file is decoded whole
+_TOO_LARGE = f"it has over {MAX_PIXELS:,} pixels and no tiles. Save it as a tiled TIFF"
+_DAMAGE = (OSError, ValueError, SyntaxError)
+
+
+class FlatImage(Slide):
+    def __init__(self, path: Path) -> None:
+        self._path, self._lock = path, threading.Lock()
+        self._pixels: Pixels | None = None
+        try:
+            with Image.open(path) as image:
+                size, mode, info = image.size, image.mode, image.info
+                self._plain_jpeg = image.format == "JPEG" and mode == "RGB"
+        except Image.DecompressionBombError:
+            raise SlideError(_TOO_LARGE) from None
+        except _DAMAGE as error:
+            raise SlideError("it is not a readable image. Copy or export it again") from error
+        if size[0] * size[1] > MAX_PIXELS:
+            raise SlideError(_TOO_LARGE)
+        if Image.getmodebase(mode) == "L" and mode != "P":
+            raise SlideError(GREYSCALE)
+        self.levels, self.bounds = pyramid([size]), Box(0, 0, *size)
+        self.icc = None if mode == "CMYK" else info.get("icc_profile")
+        if all(dpi := info.get("dpi", (0, 0))):
+            self.mpp = (25400 / float(dpi[0]), 25400 / float(dpi[1]))
+
+    def read_level(self, level: int, x: int, y: int, width: int, height: int) -> Pixels:
+        with self._lock:
+            if self._pixels is None:
+                self._pixels = self._decode()
+        return np.ascontiguousarray(self._pixels[y : y + height, x : x + width])
+
+    def _decode(self) -> Pixels:
+        try:
+            if self._plain_jpeg:  # unlike Pillow, this decoder reports damaged data
+                return np.asarray(simplejpeg.decode_jpeg(self._path.read_bytes()))
+            with Image.open(self._path) as image:
+                if image.has_transparency_data:
+                    return over_glass(np.asarray(image.convert("RGBA")))
+                return np.asarray(image.convert("RGB"))
+        except _DAMAGE as error:
+            raise SlideError(f"it is damaged ({error}). Copy or export it again") from error

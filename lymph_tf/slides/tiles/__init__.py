@@ -1,0 +1,1 @@
+"""Cuts a slide into tiles, and records where each lies."""

@@ -1,0 +1,77 @@
+"""The record of one source's tiles: where each lies, and whether it counts."""
+
+import json
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import simplejpeg
+from numpy.typing import NDArray
+
+from lymph_tf.slides.filters.quality import Verdict
+from lymph_tf.slides.readers.slide import Pixels
+
+Tiles = NDArray[Any]
+THUMBNAIL = 32
+_FIELDS = np.dtype(
+    [
+        ("file", "i4"),  # which of the source's files
+        ("box", "i4", 4),  # x, y, width, height in that file's level-0 pixels
+        ("place", "i4", 4),  # the same as reported; -1 if unknown
+        ("view", "f4", 4),  # on the overview; NaN if it is not shown there
+        ("verdict", "u1"),
+        ("nuclei", "i4"),  # -1 if not counted
+        ("colour", "u1", 3),  # mean RGB, for the audit
+    ]
+)
+
+
+def new_tiles(count: int) -> Tiles:
+    tiles = np.zeros(count, _FIELDS)
+    tiles["verdict"], tiles["nuclei"], tiles["view"] = Verdict.NOT_DRAWN, -1, np.nan
+    return tiles
+
+
+def to_jpeg(pixels: Pixels, quality: int = 88) -> bytes:
+    return bytes(simplejpeg.encode_jpeg(np.ascontiguousarray(pixels), quality, fastdct=False))
+
+
+@dataclass
+class Survey:
+    """It names no path or case, so it serves the same content under any name."""
+
+    tiles: Tiles
+    overview: bytes  # JPEG
+    thumbnails: Pixels  # one small grey picture per file, to find duplicates
+    files: list[str] = field(default_factory=list)  # relative to a folder source
+    origin: tuple[float, float] | None = None  # QuPath's, if the tiles lie on one slide
+    mpp: float | None = None  # of the overview, if it is to scale
+    notes: list[str] = field(default_factory=list)
+
+    @property
+    def kept(self) -> Tiles:
+        return np.asarray(self.tiles[self.tiles["verdict"] == Verdict.KEPT])
+
+    def counts(self) -> dict[Verdict, int]:
+        counted = np.bincount(self.tiles["verdict"], minlength=len(Verdict))
+        return {verdict: int(counted[verdict]) for verdict in Verdict}
+
+    def paths(self, source: Path) -> list[Path]:
+        return [source / name for name in self.files] or [source]
+
+    def save(self, folder: Path) -> None:
+        np.save(folder / "tiles.npy", self.tiles)
+        np.save(folder / "thumbnails.npy", self.thumbnails)
+        (folder / "overview.jpg").write_bytes(self.overview)
+        facts = {name: getattr(self, name) for name in ("files", "origin", "mpp", "notes")}
+        (folder / "survey.json").write_text(json.dumps(facts))
+
+    @classmethod
+    def load(cls, folder: Path) -> "Survey":
+        return cls(
+            np.load(folder / "tiles.npy"),
+            (folder / "overview.jpg").read_bytes(),
+            np.load(folder / "thumbnails.npy"),
+            **json.loads((folder / "survey.json").read_text()),
+        )

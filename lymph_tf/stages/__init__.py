@@ -1,1 +1,0 @@
-"""The steps that the verbs share. Heavy ones run in workers and are cached by content."""

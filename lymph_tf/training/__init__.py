@@ -1,0 +1,1 @@
+"""From a sheet to models: the plan, the folds, fitting and calibration."""
