@@ -4,7 +4,7 @@ import os
 import re
 import unicodedata
 from collections import Counter, defaultdict
-from collections.abc import Iterable
+from collections.abc import Callable, Collection, Iterable, Iterator
 from dataclasses import dataclass, replace
 from functools import cache
 from pathlib import Path
@@ -26,13 +26,23 @@ _COLUMNS = {
     "site": ("site",),
     "split": ("split",),
 }
-_SETS = {"train": "train", "training": "train", "test": "test", "testing": "test"}
-_SETS |= dict.fromkeys(("val", "valid", "validation"), "validation")
+_PATIENT_NAMES = ("patientid", "patient")
+_SPLITS = {
+    "train": "train",
+    "training": "train",
+    "val": "validation",
+    "valid": "validation",
+    "validation": "validation",
+    "test": "test",
+    "testing": "test",
+}
 _NO_VALUE = {"", "na", "n/a", "#n/a", "nan", "null", "-", "?"}
 
 
 @dataclass(frozen=True)
 class Row:
+    """One source, and what the user says of it."""
+
     case_id: str  # empty if the input names no cases
     source: Source
     where: str  # for messages
@@ -43,8 +53,41 @@ class Row:
 
 
 def fold_text(text: str) -> str:
-    """Equal for spellings that differ only in letter case or spacing."""
+    """Return a key that is equal for spellings that differ only in letter case or spacing."""
     return "".join(unicodedata.normalize("NFKC", text).casefold().replace("_", " ").split())
+
+
+def read_sheet(
+    path: Path, problems: list[str], needs: Collection[str], label_column: str | None = None
+) -> list[Row]:
+    """Read the rows of a sheet that must have the columns in `needs`.
+
+    Faults of single rows are added to `problems`. A fault of the whole file is raised.
+    """
+    first, *body = read_table(path, lambda cells: len(_find_columns(cells, label_column)))
+    header = first.cells
+    columns = _require_columns(path, header, needs, label_column)
+    if not body:
+        raise InputError(f"{path}: lists no cases. Add a row for each slide.")
+    files_by_stem = cache(_files_by_stem)
+    rows = []
+    for number, cells in body:
+        if cells == header:  # two sheets pasted together
+            continue
+        where = f"{path}, row {number}"
+        values = _values(cells, columns)
+        faults = list(_faults(values, "case_id" in columns, "path" in needs))
+        if any(cells[len(header) :]):
+            faults.append(
+                "it has more cells than the header. Quote any value with a separator in it"
+            )
+        problems += [f"{where}: {fault}." for fault in faults]
+        if not faults:
+            source = _source(values, path.parent, files_by_stem)
+            rows.append(_row(values, source, where))
+    labels = _commonest_spellings(row.label for row in rows)
+    sites = _commonest_spellings(row.site for row in rows)
+    return [replace(row, label=labels[row.label], site=sites[row.site]) for row in rows]
 
 
 def _header_key(name: str) -> str:
@@ -52,93 +95,97 @@ def _header_key(name: str) -> str:
 
 
 def _find_columns(header: list[str], label_column: str | None) -> dict[str, list[int]]:
+    """Map each known column to the places in the header that bear its name."""
     keys = [_header_key(name) for name in header]
-    wanted = _COLUMNS | ({"label": (_header_key(label_column),)} if label_column else {})
+    wanted = _COLUMNS | {"patient": _PATIENT_NAMES}
+    if label_column:
+        wanted["label"] = (_header_key(label_column),)
     return {
         column: [place for place, key in enumerate(keys) if key == name]
-        for column, names in (wanted | {"patient": ("patientid", "patient")}).items()
+        for column, names in wanted.items()
         if (name := next((name for name in names if name in keys), None))
     }
 
 
-def read_sheet(
-    path: Path, problems: list[str], needs: Iterable[str], label_column: str | None = None
-) -> list[Row]:
-    """Faults of single rows are added to `problems`; a fault of the whole file is raised."""
-    (_, header), *body = read_table(path, lambda cells: len(_find_columns(cells, label_column)))
+def _require_columns(
+    path: Path, header: list[str], needs: Collection[str], label_column: str | None
+) -> dict[str, int]:
+    """Map each known column to its place, and refuse one that is missing or named twice."""
     columns = _find_columns(header, label_column)
-    for column in (*needs, *(["label"] if label_column else [])):
-        if column not in columns:
-            is_label = column == "label"
-            raise InputError(
-                f"{path}: has no {label_column or column if is_label else column} column, only "
-                f"{', '.join(filter(None, header))}. "
-                + ("Name it with --label-column." if is_label else "Add one.")
-            )
-    if twice := [header[places[0]] for places in columns.values() if len(places) > 1]:
-        raise InputError(f"{path}: has two columns named {twice[0]}. Rename one.")
-    if not body:
-        raise InputError(f"{path}: lists no cases. Add a row for each slide.")
-    listing = cache(_files_by_stem)
-    rows = []
-    for number, cells in body:
-        if cells == header:  # two sheets pasted together
-            continue
-        where = f"{path}, row {number}"
-        value: dict[str, str] = defaultdict(str)
-        value |= {
-            column: unicodedata.normalize("NFC", cells[place]) if column != "path" else cells[place]
-            for column, (place,) in columns.items()
-            if place < len(cells)
-        }
-        for column in ("label", "mpp", "regions", "split"):
-            value[column] = "" if fold_text(value[column]) in _NO_VALUE else value[column]
-        faults = _faults(value, "case_id" in columns, "path" in needs)
-        if any(cells[len(header) :]):
-            faults.append(
-                "it has more cells than the header. Quote any value with a separator in it"
-            )
-        problems += [f"{where}: {fault}." for fault in faults]
-        if faults:
-            continue
-        file = _located(value["path"], path.parent)
-        if not os.path.exists(file) and len(named := listing(file.parent)[file.name]) == 1:
-            file = named[0]  # other tools list a slide without its extension
-        regions = _located(value["regions"], path.parent) if value["regions"] else None
-        source = Source(file, _number(value["mpp"]), None, regions, value["region"] or None)
-        split = _SETS.get(fold_text(value["split"]), "")
-        rows.append(
-            Row(
-                value["case_id"],
-                source,
-                where,
-                value["label"],
-                value["site"],
-                split,
-                value["patient"],
-            )
+    present = ", ".join(name for name in header if name)
+    if "path" in needs and "path" not in columns:
+        raise InputError(f"{path}: has no path column, only {present}. Add one.")
+    if ("label" in needs or label_column) and "label" not in columns:
+        raise InputError(
+            f"{path}: has no {label_column or 'label'} column, only {present}. "
+            "Name it with --label-column."
         )
-    labels, sites = _spellings(r.label for r in rows), _spellings(r.site for r in rows)
-    return [replace(row, label=labels[row.label], site=sites[row.site]) for row in rows]
+    for places in columns.values():
+        if len(places) > 1:
+            raise InputError(f"{path}: has two columns named {header[places[0]]}. Rename one.")
+    return {column: places[0] for column, places in columns.items()}
 
 
-def _faults(value: dict[str, str], has_ids: bool, needs_path: bool) -> list[str]:
-    checks = {
-        "the case id is empty. Fill it in on every row": has_ids and not value["case_id"],
-        "the path is empty. Fill it in, or delete the row": needs_path and not value["path"],
-        "the path holds a NUL character. Type it again": "\0" in value["path"] + value["regions"],
-        f"mpp {value['mpp']!r} is not a plausible pixel size. Give µm/px between {MIN_MPP} and "
-        f"{MAX_MPP:g}": value["mpp"] and not MIN_MPP <= (_number(value["mpp"]) or 0) <= MAX_MPP,
-        f"split {value['split']!r} is unknown. Write train, validation or test": value["split"]
-        and fold_text(value["split"]) not in _SETS,
-        f"region {value['region']!r} has no annotation file. Name one in the regions column": (
-            value["region"] and not value["regions"]
-        ),
-    }
-    return [fault for fault, found in checks.items() if found]
+def _values(cells: list[str], columns: dict[str, int]) -> dict[str, str]:
+    """Return a row's text by column, with an empty text for whatever it lacks."""
+    values: dict[str, str] = defaultdict(str)
+    for column, place in columns.items():
+        if place >= len(cells):
+            continue
+        text = cells[place]
+        if column in ("label", "mpp", "regions", "split") and fold_text(text) in _NO_VALUE:
+            continue
+        # A path must keep the form of its accents, or it names another file.
+        values[column] = text if column == "path" else unicodedata.normalize("NFC", text)
+    return values
 
 
-def _number(text: str) -> float | None:
+def _faults(values: dict[str, str], has_ids: bool, needs_path: bool) -> Iterator[str]:
+    if has_ids and not values["case_id"]:
+        yield "the case id is empty. Fill it in on every row"
+    if needs_path and not values["path"]:
+        yield "the path is empty. Fill it in, or delete the row"
+    if "\0" in values["path"] + values["regions"]:
+        yield "the path holds a NUL character. Type it again"
+    if values["mpp"] and not MIN_MPP <= (_microns(values["mpp"]) or 0) <= MAX_MPP:
+        yield (
+            f"mpp {values['mpp']!r} is not a plausible pixel size. Give µm/px between {MIN_MPP} "
+            f"and {MAX_MPP:g}"
+        )
+    if values["split"] and fold_text(values["split"]) not in _SPLITS:
+        yield f"split {values['split']!r} is unknown. Write train, validation or test"
+    if values["region"] and not values["regions"]:
+        yield f"region {values['region']!r} has no annotation file. Name one in the regions column"
+
+
+def _source(
+    values: dict[str, str], folder: Path, files_by_stem: Callable[[Path], dict[str, list[Path]]]
+) -> Source:
+    file = _located(values["path"], folder)
+    if not os.path.exists(file):  # other tools list a slide without its extension
+        named = files_by_stem(file.parent)[file.name]
+        if len(named) == 1:
+            file = named[0]
+    regions = _located(values["regions"], folder) if values["regions"] else None
+    return Source(
+        file, mpp=_microns(values["mpp"]), regions=regions, region=values["region"] or None
+    )
+
+
+def _row(values: dict[str, str], source: Source, where: str) -> Row:
+    return Row(
+        values["case_id"],
+        source,
+        where,
+        label=values["label"],
+        site=values["site"],
+        split=_SPLITS.get(fold_text(values["split"]), ""),
+        patient=values["patient"],
+    )
+
+
+def _microns(text: str) -> float | None:
+    """Read a number that may have a decimal comma and a unit."""
     try:
         return float(re.sub(r"[uμ]m(/px|/pixel)?$", "", fold_text(text)).replace(",", "."))
     except ValueError:
@@ -151,14 +198,15 @@ def _located(text: str, folder: Path) -> Path:
 
 def _files_by_stem(folder: Path) -> dict[str, list[Path]]:
     found = defaultdict(list)
-    for path in folder.iterdir() if os.path.isdir(folder) else ():
-        if path.suffix.lower() in IMAGES | FEATURES:
-            found[path.stem].append(path)
+    if os.path.isdir(folder):
+        for path in folder.iterdir():
+            if path.suffix.lower() in IMAGES | FEATURES:
+                found[path.stem].append(path)
     return found
 
 
-def _spellings(texts: Iterable[str]) -> dict[str, str]:
-    """Maps each spelling to the commonest one that differs from it only in case or spacing."""
+def _commonest_spellings(texts: Iterable[str]) -> dict[str, str]:
+    """Map each spelling to the commonest one that differs from it only in case or spacing."""
     uses = Counter(texts)
     commonest: dict[str, str] = {}
     for text in sorted(uses, key=lambda text: (-uses[text], text)):

@@ -7,36 +7,42 @@ import re
 import zipfile
 from collections.abc import Callable, Iterable, Iterator
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 from lymph_tf.errors import InputError
 
 SHEETS = {".csv", ".tsv", ".tab", ".txt", ".xlsx", ".xlsm", ".xls", ".ods"}
+_WORKBOOKS = {".xlsx", ".xlsm"}
+_UNREAD_FORMATS = {".xls", ".ods"}  # recognised, so that the message can say how to save them
+# A row for each patch of a large cohort fits, and the table still sits easily in memory.
 MAX_ROWS = 500_000
 MAX_BYTES = 200 * 2**20
-_HEADER_WITHIN = 50
+_HEADER_WITHIN = 50  # filled rows; a title and notes above the header take far fewer
 
-Numbered = tuple[int, list[str]]  # a row, with its number as a spreadsheet shows it
-HeaderScore = Callable[[list[str]], int]
+CountKnown = Callable[[list[str]], int]
 
 
-def read_table(path: Path, known: HeaderScore) -> list[Numbered]:
-    """The header and the non-empty rows below it. `known` counts a row's known column names."""
+class Line(NamedTuple):
+    """One row of cells."""
+
+    number: int  # as a spreadsheet shows it
+    cells: list[str]
+
+
+class _Candidate(NamedTuple):
+    """A table as it reads with one separator, or on one worksheet."""
+
+    known_columns: int
+    lines: Iterator[Line]
+
+
+def read_table(path: Path, count_known: CountKnown) -> list[Line]:
+    """Return the header and the filled rows below it.
+
+    The header is the row in which `count_known` finds the most column names.
+    """
     try:
-        if path.suffix.lower() in (".xls", ".ods"):
-            raise ValueError("this format is not read")
-        _require_small(path, path.stat().st_size)
-        is_workbook = path.suffix.lower() in (".xlsx", ".xlsm")
-        readings = _worksheets(path) if is_workbook else _separators(path)
-        found = [best for rows in readings if (best := _from_header(rows, known))]
-        if not found:
-            raise InputError(
-                f"{path}: no header row found. Name the columns case_id, path and label."
-            )
-        score, rows = max(found, key=lambda reading: reading[0])
-        if is_workbook and sum(other == score for other, _ in found) > 1:
-            raise InputError(f"{path}: several worksheets list cases. Keep one in this file.")
-        table = list(itertools.islice(rows, MAX_ROWS + 2))
+        table = list(itertools.islice(_best_candidate(path, count_known).lines, MAX_ROWS + 2))
     except OSError as error:
         raise InputError(f"{path}: cannot be read ({error.strerror}). Check the path.") from error
     except (ValueError, KeyError, SyntaxError, csv.Error, zipfile.BadZipFile) as error:
@@ -50,24 +56,40 @@ def read_table(path: Path, known: HeaderScore) -> list[Numbered]:
     return table
 
 
+def _best_candidate(path: Path, count_known: CountKnown) -> _Candidate:
+    if path.suffix.lower() in _UNREAD_FORMATS:
+        raise ValueError("this format is not read")
+    _require_small(path, path.stat().st_size)
+    is_workbook = path.suffix.lower() in _WORKBOOKS
+    grids = _worksheets(path) if is_workbook else _with_each_separator(path)
+    candidates = [found for grid in grids if (found := _from_header(grid, count_known))]
+    if not candidates:
+        raise InputError(f"{path}: no header row found. Name the columns case_id, path and label.")
+    most = max(candidate.known_columns for candidate in candidates)
+    best = [candidate for candidate in candidates if candidate.known_columns == most]
+    if is_workbook and len(best) > 1:
+        raise InputError(f"{path}: several worksheets list cases. Keep one in this file.")
+    return best[0]
+
+
 def _require_small(path: Path, size: int) -> None:
     if size > MAX_BYTES:
         raise InputError(f"{path}: over the limit of {MAX_BYTES // 2**20} MB. Split the sheet.")
 
 
-def _from_header(
-    rows: Iterable[list[str]], known: HeaderScore
-) -> tuple[int, Iterator[Numbered]] | None:
-    cleaned = ((n, [cell.strip() for cell in row]) for n, row in enumerate(rows, 1))
-    filled = (row for row in cleaned if any(row[1]))
+def _from_header(grid: Iterable[list[str]], count_known: CountKnown) -> _Candidate | None:
+    """Skip to the likeliest header, if any row names a known column."""
+    lines = (Line(number, [cell.strip() for cell in row]) for number, row in enumerate(grid, 1))
+    filled = (line for line in lines if any(line.cells))
     top = list(itertools.islice(filled, _HEADER_WITHIN))
-    scores = [known(cells) for _, cells in top]
-    if not any(scores):
+    counts = [count_known(line.cells) for line in top]
+    if not any(counts):
         return None
-    return max(scores), itertools.chain(top[scores.index(max(scores)) :], filled)
+    header = counts.index(max(counts))
+    return _Candidate(counts[header], itertools.chain(top[header:], filled))
 
 
-def _separators(path: Path) -> Iterator[Iterable[list[str]]]:
+def _with_each_separator(path: Path) -> Iterator[Iterable[list[str]]]:
     text = path.read_text("utf-8-sig")
     for separator in ",;\t|":
         yield csv.reader(io.StringIO(text), delimiter=separator, skipinitialspace=True)
@@ -86,9 +108,12 @@ def _worksheets(path: Path) -> Iterator[Iterable[list[str]]]:
 
 
 def _shown(cell: Any) -> str:
-    """A number formatted as 007 is the id 007."""
+    """Return a cell as the spreadsheet shows it: a number formatted as 007 is the id 007."""
     value = cell.value
+    if value is None:
+        return ""
     if isinstance(value, int | float) and not isinstance(value, bool) and value == int(value):
-        digits = len(cell.number_format) if re.fullmatch("0+", cell.number_format or "") else 0
-        return str(int(value)).zfill(digits)
-    return "" if value is None else str(value).removesuffix(" 00:00:00")
+        if re.fullmatch("0+", cell.number_format or ""):
+            return str(int(value)).zfill(len(cell.number_format))
+        return str(int(value))
+    return str(value).removesuffix(" 00:00:00")  # a date without a time

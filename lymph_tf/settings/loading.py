@@ -3,6 +3,7 @@
 import difflib
 import os
 import re
+from collections import Counter
 from collections.abc import Iterable, Iterator, Mapping
 from pathlib import Path
 from typing import Any
@@ -17,11 +18,14 @@ from lymph_tf.settings.schema import Recipe, Section
 RecipeLike = str | os.PathLike[str] | Recipe
 Overrides = Mapping[str, Any] | Iterable[str] | None
 SHIPPED = {path.stem: path for path in sorted(Path(__file__).with_name("recipes").glob("*.yaml"))}
-_MAX_BYTES = 1_000_000
+_MAX_BYTES = 1_000_000  # hundreds of times the longest recipe
+_MAX_EXTENDS = 8  # a longer chain of `extends` is a loop
+_MOST_QUOTED = 80  # characters of a bad value in a message
 _PATH_KEYS = ("model.backbone", "model.weights", "tile.filter_model")
 
 
 def _keys(section: type[Section], prefix: str = "") -> Iterator[str]:
+    """Yield the dotted name of every value in a section."""
     for name, field in section.model_fields.items():
         if isinstance(field.default, Section):
             yield from _keys(type(field.default), f"{prefix}{name}.")
@@ -36,32 +40,41 @@ class _Loader(yaml.BaseLoader):
     """Leaves every value as text for the schema, so that `010` is ten and `no` can be a class."""
 
     def construct_mapping(self, node: yaml.MappingNode, deep: bool = False) -> dict[Any, Any]:
-        names = [str(key.value) for key, _ in node.value]
-        if twice := {name for name in names if names.count(name) > 1}:
+        if twice := _repeated(str(key.value) for key, _ in node.value):
             raise yaml.YAMLError(f"the key {min(twice)!r} is given twice")
         return super().construct_mapping(node, deep)
 
 
 def load_recipe(recipe: RecipeLike = "default", set: Overrides = None) -> Recipe:
-    """A shipped recipe or a YAML file, with overrides such as `{"tile.mpp": 0.5}`."""
-    origin = "the recipe" if isinstance(recipe, Recipe) else str(recipe)
-    values = dict(_flatten(recipe.model_dump())) if isinstance(recipe, Recipe) else _read(origin)
-    overrides = dict(_flatten(set if isinstance(set, Mapping) else _parse(set or ())))
+    """Read a recipe, apply overrides, and check every value.
+
+    Args:
+        recipe: The name of a shipped recipe, the path of a YAML file, or a `Recipe`.
+        set: Values that replace the recipe's, as `{"tile.mpp": 0.5}` or `["tile.mpp=0.5"]`.
+
+    Returns:
+        The validated recipe.
+
+    Raises:
+        InputError: With every unknown key and bad value, and the file or option that gave it.
+    """
+    if isinstance(recipe, Recipe):
+        origin = "the recipe"
+        values = dict(_flatten(recipe.model_dump()))
+    else:
+        origin = str(recipe)
+        values = _read(origin)
+    if not isinstance(set, Mapping):
+        set = _parse_assignments(set or ())
+    overrides = dict(_flatten(set))
     values |= _with_absolute_paths(overrides, Path())
 
     def blame(key: str) -> str:
         return "--set" if key in overrides else origin
 
     problems = [f"{blame(key)}: {_unknown(key)}" for key in values if key not in KEYS]
-    nested: dict[str, Any] = {}
-    for key in filter(values.__contains__, KEYS):
-        *sections, name = key.split(".")
-        place = nested
-        for section in sections:
-            place = place.setdefault(section, {})
-        place[name] = values[key]
     try:
-        result = Recipe.model_validate(nested)
+        result = Recipe.model_validate(_nested(values))
     except ValidationError as error:
         problems += [f"{blame(key)}: {text}" for key, text in _invalid(error, values).items()]
     refuse(problems)
@@ -69,27 +82,30 @@ def load_recipe(recipe: RecipeLike = "default", set: Overrides = None) -> Recipe
 
 
 def recipe_text(recipe: Recipe) -> str:
-    """YAML that `load_recipe` reads back as the same recipe."""
+    """Write a recipe as YAML that `load_recipe` reads back as the same recipe."""
     return yaml.safe_dump(recipe.model_dump(mode="json"), sort_keys=False, allow_unicode=True)
 
 
 def shipped_path(name: str) -> Path | None:
+    """Return the file of the shipped recipe of this name, if there is one."""
     return SHIPPED.get(name.strip().lower().replace("_", "-"))
 
 
 def suggestion(word: str, choices: Iterable[str]) -> str:
+    """Return a sentence that offers the nearest choice, or nothing if none is near."""
     close = difflib.get_close_matches(word, list(choices), n=1)
     return f" Did you mean {close[0]}?" if close else ""
 
 
 def _read(name: str, folder: Path = Path(), depth: int = 0) -> dict[str, Any]:
+    """Return a recipe file's values by dotted key, over those of the recipe that it extends."""
     path = shipped_path(name) or folder / Path(name).expanduser()
     if not path.is_file():
         raise InputError(
             f"{name}: no such recipe.{suggestion(name, SHIPPED)} "
             f"Give a YAML file or one of: {', '.join(SHIPPED)}."
         )
-    if path.stat().st_size > _MAX_BYTES or depth > 8:
+    if path.stat().st_size > _MAX_BYTES or depth > _MAX_EXTENDS:
         raise InputError(f"{path}: over 1 MB, or it extends itself. Give a plain recipe file.")
     try:
         document = yaml.load(path.read_bytes(), _Loader)
@@ -101,41 +117,68 @@ def _read(name: str, folder: Path = Path(), depth: int = 0) -> dict[str, Any]:
     if not isinstance(document, dict):
         raise InputError(f"{path}: a recipe is 'key: value' lines. See `lymph-tf recipes default`.")
     pairs = list(_flatten(document))
+    if twice := _repeated(key for key, _ in pairs):
+        raise InputError(f"{path}: {twice[0]} is given twice. Keep one of them.")
     values = _with_absolute_paths(dict(pairs), path.parent)
-    if len(values) < len(pairs):
-        twice = next(key for key in values if sum(key == other for other, _ in pairs) > 1)
-        raise InputError(f"{path}: {twice} is given twice. Keep one of them.")
-    base = values.pop("extends", None)
-    return (_read(str(base), path.parent, depth + 1) if base else {}) | values
+    if base := values.pop("extends", None):
+        return _read(str(base), path.parent, depth + 1) | values
+    return values
+
+
+def _repeated(names: Iterable[str]) -> list[str]:
+    return [name for name, uses in Counter(names).items() if uses > 1]
 
 
 def _flatten(mapping: Mapping[str, Any], prefix: str = "") -> Iterator[tuple[str, Any]]:
+    """Yield each value under its dotted key, in the schema's spelling."""
     for name, value in mapping.items():
         key = prefix + re.sub(r"[\s-]+", "_", str(name).strip().lower())
         is_section = any(known.startswith(key + ".") for known in KEYS)
         if is_section and isinstance(value, Mapping):
             yield from _flatten(value, key + ".")
-        elif not (is_section and value in ("", None)):
-            yield key, os.fspath(value) if isinstance(value, os.PathLike) else value
+        elif is_section and value in ("", None):
+            continue  # a heading whose keys are all commented out
+        elif isinstance(value, os.PathLike):
+            yield key, os.fspath(value)
+        else:
+            yield key, value
 
 
-def _parse(assignments: Iterable[str]) -> dict[str, Any]:
+def _nested(values: Mapping[str, Any]) -> dict[str, Any]:
+    """Arrange the known dotted keys in sections, as the schema has them."""
+    nested: dict[str, Any] = {}
+    for key in KEYS:
+        if key in values:
+            *sections, name = key.split(".")
+            place = nested
+            for section in sections:
+                place = place.setdefault(section, {})
+            place[name] = values[key]
+    return nested
+
+
+def _parse_assignments(assignments: Iterable[str]) -> dict[str, Any]:
+    """Read `key=value` texts. A list, a table or a quoted value is YAML; the rest stays text."""
+    if isinstance(assignments, str):
+        assignments = [assignments]
     parsed: dict[str, Any] = {}
-    for assignment in [assignments] if isinstance(assignments, str) else assignments:
+    for assignment in assignments:
         key, equals, value = (part.strip() for part in assignment.partition("="))
+        unreadable = f"--set {assignment}: cannot be read. Write key=value, as in tile.mpp=0.5."
+        if not equals:
+            raise InputError(unreadable)
+        if not value.startswith(("[", "{", "'", '"')):
+            parsed[key] = value
+            continue
         try:
-            if not equals:
-                raise yaml.YAMLError
-            parsed[key] = yaml.load(value, _Loader) if value.startswith(tuple("[{'\"")) else value
+            parsed[key] = yaml.load(value, _Loader)
         except yaml.YAMLError:
-            raise InputError(
-                f"--set {assignment}: cannot be read. Write key=value, as in tile.mpp=0.5."
-            ) from None
+            raise InputError(unreadable) from None
     return parsed
 
 
 def _with_absolute_paths(values: dict[str, Any], folder: Path) -> dict[str, Any]:
-    """Built-in names get their plain spelling; files are relative to the recipe that names them."""
+    """Spell built-in names plainly, and find files from the folder of the recipe naming them."""
     for key in _PATH_KEYS:
         if isinstance(value := values.get(key), str) and value:
             word = value.strip().lower().replace("-", "_")
@@ -148,6 +191,7 @@ def _with_absolute_paths(values: dict[str, Any], folder: Path) -> dict[str, Any]
 
 
 def _unknown(key: str) -> str:
+    """Say what is wrong with a key that the schema lacks, and what may have been meant."""
     same_name = [known for known in KEYS if known.endswith("." + key.rpartition(".")[2])]
     inside = [known for known in KEYS if known.startswith(key + ".")]
     if inside:
@@ -157,6 +201,7 @@ def _unknown(key: str) -> str:
 
 
 def _invalid(error: ValidationError, values: Mapping[str, Any]) -> dict[str, str]:
+    """Map each key whose value was refused to a sentence that says why."""
     found: dict[str, str] = {}
     for item in error.errors():
         place = ".".join(map(str, item["loc"]))
@@ -164,6 +209,9 @@ def _invalid(error: ValidationError, values: Mapping[str, Any]) -> dict[str, str
         cause = item["msg"].removeprefix("Value error, ")
         if re.fullmatch(r"\d+,\d+", str(values.get(key))):
             cause = "Write numbers with a decimal point and no separators"
-        shown = f"{key} cannot be {str(values[key])[:80]!r}" if key in values else key or "recipe"
+        if key in values:
+            shown = f"{key} cannot be {str(values[key])[:_MOST_QUOTED]!r}"
+        else:  # a rule across the keys of a section, or of the whole recipe
+            shown = key or "recipe"
         found.setdefault(key, f"{shown}: {cause}.")
     return found
