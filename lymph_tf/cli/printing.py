@@ -37,19 +37,21 @@ def cases(results: "Results") -> None:
 
 
 def scores(results: "Scored") -> None:
-    from lymph_tf.report.pages import interval
+    """Print the test scores of a run or a validation."""
+    from lymph_tf.evaluation.results import Metrics
 
-    metrics = results.metrics
-    case = metrics["case"]
-    levels = {"all cases": case["all"], "called cases": case["called"], "tiles": metrics["tile"]}
+    metrics = Metrics.model_validate(results.metrics)
+    case = metrics.case
+    levels = {"all cases": case.all, "called cases": case.called, "tiles": metrics.tile}
     rows = [
-        (name, str(own["n"]), *(interval(own[key]) for key in ("balanced_accuracy", "auc")))
-        for name, own in levels.items()
-        if own
+        (name, str(level.n), str(level.balanced_accuracy), str(level.auc))
+        for name, level in levels.items()
+        if level
     ]
-    table([("test scores" + " (LEAKS)" * metrics["leaks"], "n", "balanced accuracy", "AUC"), *rows])
-    print(f"Coverage: {interval(case['coverage'])}. Brackets hold 95% intervals.")
-    for warning in metrics["warnings"]:
+    title = "test scores (LEAKS)" if metrics.leaks else "test scores"
+    table([(title, "n", "balanced accuracy", "AUC"), *rows])
+    print(f"Coverage: {case.coverage}. Brackets hold 95% intervals.")
+    for warning in metrics.warnings:
         print(f"Warning: {warning}")
     _finish(results)
 

@@ -1,106 +1,139 @@
-"""Scores a folder of predictions against labels, with the audit. For training and `evaluate`."""
+"""Scores and audits a run or a validation. Everything in `metrics.json` is put together here."""
 
-import json
+import platform
 from collections.abc import Mapping, Sequence
-from pathlib import Path
-from typing import Any
+from dataclasses import replace
+from importlib import metadata
 
 import numpy as np
-import pandas as pd
 
-from lymph_tf.arrays import Array
+from lymph_tf import __version__
 from lymph_tf.cohort.cases import Case
-from lymph_tf.cohort.splits import Split
-from lymph_tf.evaluation.audit import colour_shortcut, near_duplicates, site_shortcut
-from lymph_tf.evaluation.summary import Predictions
-from lymph_tf.report.tables import TILES
+from lymph_tf.cohort.splits import Split, deal
+from lymph_tf.evaluation.audit import audit
+from lymph_tf.evaluation.inputs import Answers, Appearance, TrainingFacts
+from lymph_tf.evaluation.predictions import Predictions
+from lymph_tf.evaluation.results import Audit, Metrics, RunMetrics, SetSize, ValidationMetrics
 
-Picture = tuple[str, str, Array]  # a case id, a path and its thumbnail
+_LIBRARIES = ("tensorflow", "keras", "openvino", "numpy", "openslide-bin", "opencv-python-headless")
+_AUDIT_FOLDS = 5
 
 
-def assess(
-    folder: Path,
-    table: pd.DataFrame,
-    cases: Sequence[Case],
-    classes: Sequence[str],
-    triage: str | None,
-) -> dict[str, Any]:
-    """`cases` carry their labels as reported; `table` holds rows of `cases.csv` for them alone."""
-    known = {case.id: case for case in cases}
-    table = table.assign(
-        label=[known[case_id].label for case_id in table["case_id"]],
-        site=[known[case_id].site or "(none)" for case_id in table["case_id"]],
+def assess_run(
+    answers: Answers, cases: Sequence[Case], appearance: Appearance, training: TrainingFacts
+) -> RunMetrics:
+    """Score a run's test cases. `cases` is the whole cohort, labelled with the trained classes."""
+    reported = [replace(case, label=training.reported_as[case.label]) for case in cases]
+    found = audit(reported, training.splits, appearance)
+    shared = _measure(answers, reported, found, training.leaks, training.failed)
+    warnings = [*_leak_warnings(shared), *_shortcut_warnings(found), *training.warnings]
+    return RunMetrics(
+        **dict(shared.model_copy(update={"warnings": warnings})),
+        sets=_set_sizes(cases, training),
+        rules=[dict(rule) for rule in training.rules],
+        history={
+            f"fold {number}": [dict(epoch) for epoch in history]
+            for number, history in enumerate(training.histories)
+            if history
+        },
+        model=training.model,
+        plan=dict(training.plan),
+        versions=_versions(),
     )
-    predictions = Predictions(table, classes)
-    tiles = pd.DataFrame()
-    if (folder / TILES).exists() and f"votes_{classes[0]}" in table:
-        wanted = [*(k for k in ("case_id", "fold") if k in table), *(f"p_{c}" for c in classes)]
-        tiles = pd.read_parquet(folder / TILES, columns=wanted)
-    return {
-        "classes": list(classes),
-        "case": predictions.case_scores(),
-        **predictions.tile_scores(tiles),
-        "per_fold": predictions.scores_by("fold") if "fold" in table else {},
-        "per_site": predictions.scores_by("site") if any(case.site for case in cases) else {},
-        "triage": predictions.triage(triage) if triage else None,
-        "curves": predictions.curves(),
-    }
 
 
-def audit(
+def assess_validation(
+    answers: Answers,
     cases: Sequence[Case],
-    splits: Sequence[Split],
-    colours: Mapping[str, Sequence[float]],
-    pictures: Sequence[Picture],
-) -> dict[str, Any]:
-    number = {case.id: n for n, case in enumerate(cases)}
-    truth = np.unique([case.label for case in cases], return_inverse=True)[1]
-    sites = np.array([case.site for case in cases])
-    folds = [
-        (
-            np.array([number[c] for c in split.train], int),
-            np.array([number[c] for c in split.test], int),
+    appearance: Appearance,
+    *,
+    trained_on: Mapping[str, str],
+    leaks: bool,
+    not_scored: Sequence[str],
+) -> ValidationMetrics:
+    """Score the answers for `cases`, which are labelled with the reported classes."""
+    ids = {case.id for case in cases}
+    tests = deal(cases, _AUDIT_FOLDS, np.random.default_rng(0))
+    folds = [Split(tuple(sorted(ids - test)), (), tuple(sorted(test))) for test in tests]
+    found = audit(cases, folds, appearance)
+    shared = _measure(answers, cases, found, leaks, failed=())
+
+    seen = {case_id: why for case_id, why in trained_on.items() if case_id in ids}
+    warnings, unseen = _leak_warnings(shared), None
+    if seen:
+        warnings.append(
+            f"The model was trained on {len(seen)} of these cases, so the scores on all cases are "
+            "inflated."
         )
-        for split in splits
+    if 0 < len(seen) < len(ids):
+        new_cases = [case for case in cases if case.id not in seen]
+        unseen = Predictions(answers, new_cases).case_performance()
+    warnings += _shortcut_warnings(found)
+    return ValidationMetrics(
+        **dict(shared.model_copy(update={"warnings": warnings})),
+        trained_on=seen,
+        unseen=unseen,
+        not_scored=list(not_scored),
+    )
+
+
+def _measure(
+    answers: Answers, cases: Sequence[Case], found: Audit, leaks: bool, failed: Sequence[str]
+) -> Metrics:
+    predictions = Predictions(answers, cases)
+    tile, quality_control = predictions.tile_performance()
+    has_sites = any(case.site for case in cases)
+    return Metrics(
+        leaks=leaks,
+        classes=list(answers.classes),
+        case=predictions.case_performance(),
+        tile=tile,
+        quality_control=quality_control,
+        per_fold=predictions.performance_by("fold") if "fold" in answers.cases else {},
+        per_site=predictions.performance_by("site") if has_sites else {},
+        triage=predictions.triage_performance(),
+        curves=predictions.curves(),
+        audit=found,
+        failed=list(dict.fromkeys(failed)),
+    )
+
+
+def _leak_warnings(metrics: Metrics) -> list[str]:
+    warnings = []
+    if metrics.leaks:
+        warnings.append("The split leaks: tiles of one patient lie on both sides.")
+    if pairs := metrics.audit.near_duplicates:
+        warnings.append(
+            f"Near-duplicate images lie under different cases ({len(pairs)} pairs); see the audit."
+        )
+    return warnings
+
+
+def _shortcut_warnings(found: Audit) -> list[str]:
+    return [
+        f"{name} alone predicts the label (balanced accuracy {shortcut.balanced_accuracy:.2f}, "
+        f"chance {shortcut.chance:.2f}), so the scores may rest on this shortcut."
+        for name, shortcut in (("Mean colour", found.colour), ("Site", found.site))
+        if shortcut.flagged
     ]
-    owners = np.array([number[case_id] for case_id, _, _ in pictures])
-    pairs = near_duplicates(np.array([p[2] for p in pictures]), owners) if pictures else []
-    mean_colours = np.array([colours.get(case.id, (0, 0, 0)) for case in cases], float)
-    return {
-        "near_duplicates": [
-            {
-                "cases": [pictures[a][0], pictures[b][0]],
-                "files": [Path(pictures[a][1]).name, Path(pictures[b][1]).name],
-                "similarity": round(similarity, 3),
-            }
-            for a, b, similarity in pairs
-        ],
-        "images_compared": sum(bool(picture[2].any()) for picture in pictures),
-        "colour": colour_shortcut(mean_colours, truth, folds),
-        "site": site_shortcut(sites, truth, folds),
-        "sites_kept_apart": all(not set(sites[a]) & set(sites[b]) for a, b in folds),
-    }
 
 
-def warnings_of(metrics: Mapping[str, Any]) -> list[str]:
-    """What a reader must know before believing the scores."""
-    found, seen = metrics["audit"], metrics.get("trained_on", ())
-    warnings = [
-        f"{name} alone predicts the label (balanced accuracy "
-        f"{found[key]['balanced_accuracy']:.2f}, chance {found[key]['chance']:.2f}), so the "
-        "scores may rest on this shortcut."
-        for key, name in (("colour", "Mean colour"), ("site", "Site"))
-        if found[key]["flagged"]
-    ]
-    others = {
-        "The split leaks: tiles of one patient lie on both sides.": metrics["leaks"],
-        f"Near-duplicate images lie under different cases ({len(found['near_duplicates'])} pairs); "
-        "see the audit.": found["near_duplicates"],
-        f"The model was trained on {len(seen)} of these cases, so the scores on all cases are "
-        "inflated.": seen,
-    }
-    return [text for text, applies in others.items() if applies] + warnings
+def _set_sizes(cases: Sequence[Case], training: TrainingFacts) -> list[SetSize]:
+    labels = {case.id: case.label for case in cases}
+    sizes = []
+    for number, split in enumerate(training.splits):
+        for name, ids in split.sets().items():
+            case_counts = dict.fromkeys(training.reported_as, 0)
+            tile_counts = dict.fromkeys(training.reported_as, 0)
+            for case_id in ids:
+                case_counts[labels[case_id]] += 1
+                tile_counts[labels[case_id]] += training.tiles[case_id]
+            if ids:
+                sizes.append(SetSize(fold=number, set=name, cases=case_counts, tiles=tile_counts))
+    return sizes
 
 
-def write_metrics(path: Path, metrics: Mapping[str, Any]) -> None:
-    path.write_text(json.dumps(metrics, indent=1, allow_nan=False))
+def _versions() -> dict[str, str]:
+    installed = {found.name.lower(): found.version for found in metadata.distributions()}
+    libraries = {name: installed[name] for name in _LIBRARIES if name in installed}
+    return {"lymph-tf": __version__, "python": platform.python_version(), **libraries}

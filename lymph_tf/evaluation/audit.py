@@ -2,18 +2,60 @@
 
 from collections import Counter, defaultdict
 from collections.abc import Callable, Sequence
-from typing import Any
+from pathlib import Path
 
 import numpy as np
 from scipy import fft, ndimage, spatial
 
 from lymph_tf.arrays import Array
+from lymph_tf.cohort.cases import Case
+from lymph_tf.cohort.splits import Split
+from lymph_tf.evaluation.inputs import Appearance, Thumbnail
 from lymph_tf.evaluation.metrics import balanced_accuracy
+from lymph_tf.evaluation.results import Audit, DuplicatePair, Shortcut
 
 Folds = Sequence[tuple[Array, Array]]  # the numbers of the training cases and of the test cases
 _NEIGHBOURS = 8
 _SAME_PICTURE = 0.8
 _MOST_PAIRS = 200
+
+
+def audit(cases: Sequence[Case], splits: Sequence[Split], appearance: Appearance) -> Audit:
+    """Look for copies across cases, and test colour and site as shortcuts under `splits`."""
+    number = {case.id: n for n, case in enumerate(cases)}
+    truth = np.unique([case.label for case in cases], return_inverse=True)[1]
+    sites = np.array([case.site for case in cases])
+    folds = [
+        (
+            np.array([number[case_id] for case_id in split.train], int),
+            np.array([number[case_id] for case_id in split.test], int),
+        )
+        for split in splits
+    ]
+    colours = np.array([appearance.colours.get(case.id, (0, 0, 0)) for case in cases], float)
+    thumbnails = [thumbnail for thumbnail in appearance.thumbnails if thumbnail.case_id in number]
+    return Audit(
+        near_duplicates=_duplicate_pairs(thumbnails),
+        images_compared=sum(bool(thumbnail.grey.any()) for thumbnail in thumbnails),
+        colour=colour_shortcut(colours, truth, folds),
+        site=site_shortcut(sites, truth, folds),
+        sites_kept_apart=all(not set(sites[train]) & set(sites[test]) for train, test in folds),
+    )
+
+
+def _duplicate_pairs(thumbnails: Sequence[Thumbnail]) -> list[DuplicatePair]:
+    if not thumbnails:
+        return []
+    pictures = np.array([thumbnail.grey for thumbnail in thumbnails])
+    owners = np.array([thumbnail.case_id for thumbnail in thumbnails])
+    return [
+        DuplicatePair(
+            cases=(thumbnails[a].case_id, thumbnails[b].case_id),
+            files=(Path(thumbnails[a].path).name, Path(thumbnails[b].path).name),
+            similarity=round(similarity, 3),
+        )
+        for a, b, similarity in near_duplicates(pictures, owners)
+    ]
 
 
 def near_duplicates(thumbnails: Array, owners: Array) -> list[tuple[int, int, float]]:
@@ -52,7 +94,7 @@ def _texture(pictures: Array) -> Array:
     return np.asarray(detail / (np.sqrt(np.square(detail).sum(axis=(1, 2), keepdims=True)) + 1e-6))
 
 
-def colour_shortcut(colours: Array, truth: Array, folds: Folds) -> dict[str, Any]:
+def colour_shortcut(colours: Array, truth: Array, folds: Folds) -> Shortcut:
     """How well each case's mean colour alone predicts its label."""
     from sklearn.linear_model import LogisticRegression
     from sklearn.pipeline import make_pipeline
@@ -71,7 +113,7 @@ def colour_shortcut(colours: Array, truth: Array, folds: Folds) -> dict[str, Any
     return _shortcut(guess, truth, [(a[known[a]], b[known[b]]) for a, b in folds])
 
 
-def site_shortcut(sites: Array, truth: Array, folds: Folds) -> dict[str, Any]:
+def site_shortcut(sites: Array, truth: Array, folds: Folds) -> Shortcut:
     """How well the label that is most typical of a case's site predicts its own."""
 
     def guess(train: Array, test: Array) -> Array:
@@ -84,11 +126,11 @@ def site_shortcut(sites: Array, truth: Array, folds: Folds) -> dict[str, Any]:
     return _shortcut(guess, truth, folds if len(set(sites)) > 1 else [])
 
 
-def _shortcut(guess: Callable[[Array, Array], Array], truth: Array, folds: Folds) -> dict[str, Any]:
+def _shortcut(guess: Callable[[Array, Array], Array], truth: Array, folds: Folds) -> Shortcut:
     usable = [(train, test) for train, test in folds if len(set(truth[train])) > 1 and len(test)]
     actual = np.concatenate([truth[:0], *(truth[test] for _, test in usable)])
     if len(set(actual)) < 2:
-        return {"balanced_accuracy": None, "chance": None, "flagged": False}
+        return Shortcut()
     score = balanced_accuracy(actual, np.concatenate([guess(*fold) for fold in usable])) or 0.0
     chance = 1 / len(set(truth))
-    return {"balanced_accuracy": score, "chance": chance, "flagged": score >= (1 + chance) / 2}
+    return Shortcut(balanced_accuracy=score, chance=chance, flagged=score >= (1 + chance) / 2)

@@ -2,19 +2,17 @@
 
 import warnings
 from collections.abc import Sequence
-from typing import Any
 
 import numpy as np
 
 from lymph_tf.arrays import Array
+from lymph_tf.evaluation.results import ClassPerformance, Estimate, Performance, QualityControlCell
 from lymph_tf.model.rule import ballots, is_confident, leading, vote
 
 QC_THRESHOLDS = (0.5, 0.6, 0.7, 0.8, 0.9)
 _RESAMPLES = 1000
 _FEW_CASES = 5  # in a class
 _SCORE_LEVELS = 2048
-
-Score = dict[str, float | None]  # value, low and high; None where undefined
 
 
 def balanced_accuracy(truth: Array, predicted: Array) -> float | None:
@@ -23,10 +21,10 @@ def balanced_accuracy(truth: Array, predicted: Array) -> float | None:
     return float(np.mean(recalls)) if recalls else None
 
 
-def classification_scores(
+def measure_performance(
     truth: Array, predicted: Array, probabilities: Array, cases: Array, classes: Sequence[str]
-) -> dict[str, Any]:
-    """Scores of tiles or cases; `cases` names the case of each row."""
+) -> Performance:
+    """Score tiles or cases; `cases` names the case of each row."""
     names, case = np.unique(cases, return_inverse=True)
     count = len(classes)
     case_truth = np.zeros(len(names), int)
@@ -57,16 +55,20 @@ def classification_scores(
     overall = {"accuracy": accuracy, "balanced_accuracy": balanced} | overall
     decisive = {"specificity": len(names) - sizes, "npv": len(names) - sizes}
     few = bool(np.any((sizes > 0) & (sizes < _FEW_CASES)))
-    return {
-        "n": len(truth),
+    return Performance(
+        n=len(truth),
         **{name: _interval(value, len(names), few) for name, value in overall.items()},
-        "per_class": {
-            label: {"n": int(actual[0, c])}
-            | {k: _interval(v[:, c], decisive.get(k, sizes)[c], few) for k, v in values.items()}
+        per_class={
+            label: ClassPerformance(
+                n=int(actual[0, c]),
+                **{
+                    k: _interval(v[:, c], decisive.get(k, sizes)[c], few) for k, v in values.items()
+                },
+            )
             for c, label in enumerate(classes)
         },
-        "confusion_matrix": confusion[0].astype(int).tolist(),
-    }
+        confusion_matrix=confusion[0].astype(int).tolist(),
+    )
 
 
 def _resamples(case_truth: Array) -> Array:
@@ -96,24 +98,24 @@ def _auc(positive: Array, scores: Array, case: Array, weights: Array) -> Array:
     return areas
 
 
-def _interval(values: Array, cases: int, few: bool) -> Score:
+def _interval(values: Array, cases: int, few: bool) -> Estimate:
     if np.isnan(values[0]):
-        return {"value": None, "low": None, "high": None}
+        return Estimate()
     value = float(values[0])
     low, high = map(float, np.nanpercentile(values[1:], (2.5, 97.5)))
     ends = [low, value, high]
     # Resampling can hardly doubt a handful of cases, or cases that all agree.
     if few or high - low <= 1e-12:
         ends += _wilson(value * max(1, cases), max(1, cases))
-    return {"value": value, "low": min(ends), "high": max(ends)}
+    return Estimate(value=value, low=min(ends), high=max(ends))
 
 
-def proportion(count: float, total: int) -> Score:
+def proportion(count: float, total: int) -> Estimate:
     """A share with its 95% Wilson interval."""
     if not total:
-        return {"value": None, "low": None, "high": None}
+        return Estimate()
     low, high = _wilson(count, total)
-    return {"value": float(count / total), "low": low, "high": high}
+    return Estimate(value=count / total, low=low, high=high)
 
 
 def _wilson(count: float, total: int) -> list[float]:
@@ -122,7 +124,7 @@ def _wilson(count: float, total: int) -> list[float]:
     return [round(min(1.0, max(0.0, float(end))), 12) for end in (centre - reach, centre + reach)]
 
 
-def quality_control_grid(tiles: Sequence[Array], truth: Array) -> list[dict[str, Any]]:
+def quality_control_grid(tiles: Sequence[Array], truth: Array) -> list[QualityControlCell]:
     """The non-Hodgkin study's Table 2, from each case's tile probabilities."""
     means = np.array([case.mean(axis=0) for case in tiles])
     grid = []
@@ -134,14 +136,14 @@ def quality_control_grid(tiles: Sequence[Array], truth: Array) -> list[dict[str,
             called = is_confident(support, case)
             complete = set(truth[called]) == set(truth)
             grid.append(
-                {
-                    "patch_threshold": patch,
-                    "case_threshold": case,
-                    "patches_withheld": float(1 - voting),
-                    "cases_withheld": float(1 - called.mean()),
-                    "balanced_accuracy": (
+                QualityControlCell(
+                    patch_threshold=patch,
+                    case_threshold=case,
+                    patches_withheld=1 - voting,
+                    cases_withheld=1 - called.mean(),
+                    balanced_accuracy=(
                         balanced_accuracy(truth[called], predicted[called]) if complete else None
                     ),
-                }
+                )
             )
     return grid

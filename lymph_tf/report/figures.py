@@ -13,6 +13,7 @@ import pandas as pd
 from matplotlib.figure import Figure
 from matplotlib.ticker import MaxNLocator
 
+from lymph_tf.evaluation.results import Curves
 from lymph_tf.explanation.morphometry import CASE_MEASURES
 from lymph_tf.report.colours import class_colour, css
 
@@ -35,16 +36,16 @@ def _panels(count: int, across: int, png: io.BytesIO) -> Iterator[list[Any]]:
         figure.savefig(png, format="png", dpi=110, metadata={"Software": None})
 
 
-def score_charts(curves: Mapping[str, Any]) -> bytes:
+def score_charts(curves: Curves) -> bytes:
     png = io.BytesIO()
     with _panels(3, 3, png) as (roc, calibration, coverage):
         lines = [
             roc.plot(*points, color=css(class_colour(number)))[0]
-            for number, points in enumerate(curves["roc"].values())
+            for number, points in enumerate(curves.roc.values())
         ]
-        roc.legend(lines, list(curves["roc"]), loc="lower right")
+        roc.legend(lines, list(curves.roc), loc="lower right")
         roc.set(title="ROC, per case", xlabel="1 − specificity", ylabel="Sensitivity")
-        confidence, accuracy, cases = np.reshape(curves["calibration"], (-1, 3)).T
+        confidence, accuracy, cases = np.reshape(curves.calibration, (-1, 3)).T
         calibration.plot(confidence, accuracy, color="#333")
         areas = 200 * cases / cases.max(initial=1)
         calibration.scatter(confidence, accuracy, areas, "#333", clip_on=False, in_layout=False)
@@ -53,7 +54,7 @@ def score_charts(curves: Mapping[str, Any]) -> bytes:
             xlabel="Probability of the leading class",
             ylabel="Share right",
         )
-        coverage.plot(*curves["accuracy_against_coverage"], ".-", color="#333")
+        coverage.plot(*curves.accuracy_against_coverage, ".-", color="#333")
         coverage.set(
             title="Accuracy against coverage",
             xlabel="Share of cases, surest first",

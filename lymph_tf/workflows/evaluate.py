@@ -10,12 +10,12 @@ import pandas as pd
 
 from lymph_tf.cohort.cases import Case, read_labels
 from lymph_tf.cohort.sheet import fold_text
-from lymph_tf.cohort.splits import Split, deal
 from lymph_tf.errors import InputError, refuse
-from lymph_tf.evaluation.assessment import Picture, assess, audit, warnings_of, write_metrics
-from lymph_tf.report.figures import score_charts
-from lymph_tf.report.pages import splice, write_page
-from lymph_tf.report.tables import THUMBNAILS, read_csv
+from lymph_tf.evaluation.assessment import assess_validation
+from lymph_tf.evaluation.inputs import Answers, Appearance, Thumbnail, read_tile_probabilities
+from lymph_tf.report.pages import splice
+from lymph_tf.report.score_pages import write_validation_page
+from lymph_tf.report.tables import THUMBNAILS, TILES, read_csv
 from lymph_tf.slides.tiles.survey import THUMBNAIL
 from lymph_tf.store.output import Output
 from lymph_tf.store.paths import PathLike
@@ -54,31 +54,20 @@ def evaluate(out: PathLike, sheet: PathLike, *, label_column: str | None = None)
     ]
     tell_notes(notes)
 
-    def scores(chosen: set[str]) -> dict[str, Any]:
-        rows = table[table["case_id"].isin(chosen)]
-        return assess(folder, rows, cases, classes, facts.get("triage_class"))
-
-    seen = {case_id: why for case_id, why in facts.get("trained_on", {}).items() if case_id in ids}
-    tests = deal(cases, 5, np.random.default_rng(0))
-    folds = [Split(tuple(sorted(ids - test)), (), tuple(sorted(test))) for test in tests]
-    metrics: dict[str, Any] = {
-        "leaks": "fold" in table and facts.get("leaks", False),  # of a run's own test cases
-        **scores(ids),
-        "trained_on": seen,
-        "unseen": scores(ids - set(seen))["case"] if 0 < len(seen) < len(ids) else None,
-        "audit": audit(cases, folds, facts.get("colours", {}), _pictures(folder, ids)),
-        "failed": [],
-        "not_scored": notes,
-    }
-    metrics["warnings"] = warnings_of(metrics)
+    tiles = read_tile_probabilities(folder / TILES)
+    metrics = assess_validation(
+        Answers(table, tiles, classes, facts.get("triage_class")),
+        cases,
+        Appearance(facts.get("colours", {}), _thumbnails(folder)),
+        trained_on=facts.get("trained_on", {}),
+        leaks="fold" in table and facts.get("leaks", False),  # of a run's own test cases
+        not_scored=notes,
+    )
     name = "evaluation.json" if "fold" in table else "metrics.json"  # a run keeps its own scores
     output = Output(folder, "evaluate", [name, _PAGE], overwrite=True)
     with output.staging() as staged:
-        write_metrics(staged / name, metrics)
-        charts = score_charts(metrics["curves"])
-        write_page(
-            staged / _PAGE, "scores.html", metrics=metrics, charts=charts, run=None, notes=notes
-        )
+        metrics.save(staged / name)
+        write_validation_page(staged / _PAGE, metrics)
         output.publish(staged, "scores")
     if (index := folder / "report/index.html").exists():
         splice(index, "evaluation", _LINK)
@@ -99,12 +88,11 @@ def _as_reported(
     return [replace(case, label=reported[fold_text(case.label)]) for case in cases if case.label]
 
 
-def _pictures(folder: Path, ids: set[str]) -> list[Picture]:
+def _thumbnails(folder: Path) -> list[Thumbnail]:
     if not (folder / THUMBNAILS).exists():
         return []
     rows = pd.read_parquet(folder / THUMBNAILS).drop_duplicates(["case_id", "path"])
     return [
-        (case_id, path, np.frombuffer(grey, np.uint8).reshape(THUMBNAIL, THUMBNAIL))
+        Thumbnail(case_id, path, np.frombuffer(grey, np.uint8).reshape(THUMBNAIL, THUMBNAIL))
         for case_id, path, grey in rows.itertuples(index=False)
-        if case_id in ids
     ]

@@ -25,12 +25,12 @@ def test_a_turned_and_recompressed_copy_is_found_across_cases_only():
 
 def test_colour_is_flagged_only_when_it_gives_the_label_away():
     colours = np.random.default_rng(0).normal(150, 5, (60, 3))
-    assert not colour_shortcut(colours, TRUTH, FOLDS)["flagged"]
-    assert colour_shortcut(colours + 20 * TRUTH[:, None], TRUTH, FOLDS)["flagged"]
+    assert not colour_shortcut(colours, TRUTH, FOLDS).flagged
+    assert colour_shortcut(colours + 20 * TRUTH[:, None], TRUTH, FOLDS).flagged
     paler_or_darker = 30 * TRUTH * np.tile([1, 1, -1, -1], 15)
-    assert colour_shortcut(colours + paler_or_darker[:, None], TRUTH, FOLDS)["flagged"]
+    assert colour_shortcut(colours + paler_or_darker[:, None], TRUTH, FOLDS).flagged
 
 
 def test_site_is_flagged_only_when_it_gives_the_label_away():
-    assert site_shortcut(np.array(list("xy") * 30), TRUTH, FOLDS)["balanced_accuracy"] == 1
-    assert not site_shortcut(np.array(list("xyz") * 20), TRUTH, FOLDS)["flagged"]
+    assert site_shortcut(np.array(list("xy") * 30), TRUTH, FOLDS).balanced_accuracy == 1
+    assert not site_shortcut(np.array(list("xyz") * 20), TRUTH, FOLDS).flagged

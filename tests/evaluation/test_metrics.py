@@ -2,13 +2,13 @@ import numpy as np
 import pytest
 from sklearn import metrics as reference
 
-from lymph_tf.evaluation.metrics import classification_scores, quality_control_grid
+from lymph_tf.evaluation.metrics import measure_performance, quality_control_grid
 from lymph_tf.model.rule import softmax
 
 
 def scores(truth, p, cases=None):
     cases = np.arange(len(truth)) if cases is None else cases
-    return classification_scores(truth, p.argmax(axis=1), p, cases, "abc")
+    return measure_performance(truth, p.argmax(axis=1), p, cases, "abc").model_dump()
 
 
 def noisy(count):
@@ -59,7 +59,7 @@ def test_the_quality_control_grid_equals_a_hand_worked_example():
     tiles = [np.column_stack([p, 1 - np.array(p)]) for p in first_class]
     grid = {
         (cell.pop("patch_threshold"), cell.pop("case_threshold")): tuple(cell.values())
-        for cell in quality_control_grid(tiles, np.array([0, 0, 1, 1]))
+        for cell in map(dict, quality_control_grid(tiles, np.array([0, 0, 1, 1])))
     }
     assert len(grid) == 25
     # Patches withheld, cases withheld, and balanced accuracy.

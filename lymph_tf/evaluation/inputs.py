@@ -1,0 +1,64 @@
+"""The plain data that an assessment takes."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any
+
+import pandas as pd
+import pyarrow.parquet as pq
+
+from lymph_tf.arrays import Array
+from lymph_tf.cohort.splits import Split
+
+
+@dataclass(frozen=True)
+class Answers:
+    """A model's answers, as the tables that users get."""
+
+    cases: pd.DataFrame  # the rows of `cases.csv`
+    tiles: pd.DataFrame  # from `read_tile_probabilities`
+    classes: Sequence[str]
+    triage_class: str | None = None
+
+
+@dataclass(frozen=True)
+class Thumbnail:
+    """A small grey picture of one file. It is all zeros for a file that has no pixels."""
+
+    case_id: str
+    path: str
+    grey: Array
+
+
+@dataclass(frozen=True)
+class Appearance:
+    """What the audit knows of the cases' files."""
+
+    colours: Mapping[str, Sequence[float]] = field(default_factory=dict)  # mean RGB, by case id
+    thumbnails: Sequence[Thumbnail] = ()
+
+
+@dataclass(frozen=True)
+class TrainingFacts:
+    """How a run was made."""
+
+    splits: Sequence[Split]
+    reported_as: Mapping[str, str]  # each trained class, and the class that it is reported as
+    tiles: Mapping[str, int]  # how many each case has, by its id
+    rules: Sequence[Mapping[str, Any]]  # each fold's rule, as its bundle stores it
+    histories: Sequence[Sequence[Mapping[str, float]]]  # each fold's epochs; empty if it has none
+    model: str  # which model was saved, in words
+    plan: Mapping[str, str]
+    leaks: bool = False
+    failed: Sequence[str] = ()
+    warnings: Sequence[str] = ()  # about the saved model
+
+
+def read_tile_probabilities(path: Path) -> pd.DataFrame:
+    """Read the columns of a tile table that are scored. A missing file gives an empty table."""
+    if not path.exists():
+        return pd.DataFrame()
+    names = pq.read_schema(path).names
+    wanted = [name for name in names if name in ("case_id", "fold") or name.startswith("p_")]
+    return pd.read_parquet(path, columns=wanted)
