@@ -7,7 +7,8 @@ from keras import layers, ops
 
 from lymph_tf.nets.layers import Shape, Tensor, serialisable
 
-_INSTANCES = 8
+_INSTANCES = 8  # tiles at each end of the attention ranking that the instance loss sees, as in CLAM
+_PADDING_SCORE = -3e4  # leaves no weight after the softmax, and is finite in float16
 
 
 @serialisable
@@ -16,6 +17,12 @@ class GatedAttention(keras.layers.Layer):
 
     A tile h scores W(tanh(Vh) * sigmoid(Uh)) in each branch, and its weight is the softmax of
     that score over the bag. Tiles whose `mask` is false are padding and get no weight.
+
+    Args:
+        width: The length of Vh and of Uh.
+        branches: The number of separate sets of weights, each giving one pooled vector.
+        dropout: The share of the gated values that training drops.
+        **kwargs: What every Keras layer takes, such as `name`.
     """
 
     def __init__(
@@ -34,7 +41,7 @@ class GatedAttention(keras.layers.Layer):
         self.score.build((*shape[:-1], self.gate.units))
 
     def scores(self, tiles: Tensor, training: bool = False) -> Tensor:
-        """Before the softmax, so each tile can be scored alone."""
+        """Score each tile on its own, before the softmax over the bag."""
         return self.score(self.dropout(self.content(tiles) * self.gate(tiles), training=training))
 
     def call(
@@ -42,7 +49,7 @@ class GatedAttention(keras.layers.Layer):
     ) -> tuple[Tensor, Tensor]:
         scores = self.scores(tiles, training)
         if mask is not None:
-            scores = ops.where(ops.expand_dims(ops.cast(mask, "bool"), -1), scores, -3e4)
+            scores = ops.where(ops.expand_dims(ops.cast(mask, "bool"), -1), scores, _PADDING_SCORE)
         weights = ops.softmax(scores, axis=-2)
         return ops.matmul(ops.swapaxes(weights, -1, -2), tiles), weights
 
@@ -52,7 +59,18 @@ class GatedAttention(keras.layers.Layer):
 
 @serialisable
 class AttentionMIL(keras.Model):
-    """From bags of features to class logits: each class's pooled vector gives its own logit."""
+    """From bags of features to class logits: each class's pooled vector gives its own logit.
+
+    It takes (bags, tiles, features), with an optional `mask` that is false for padding.
+
+    Args:
+        classes: The number of classes.
+        projection: The length to which each tile's features are first reduced.
+        width: The width of the attention layer.
+        shared: Whether all classes share one attention branch.
+        dropout: The share of the projected and of the gated values that training drops.
+        **kwargs: What every Keras model takes, such as `name`.
+    """
 
     def __init__(
         self,
@@ -95,24 +113,35 @@ class AttentionMIL(keras.Model):
         return None
 
     def per_tile(self, features: Tensor) -> Tensor:
-        """Attention scores, then class logits, per tile: enough to pool a bag that is streamed."""
+        """Give each tile's attention scores, then its class logits: enough to pool a stream."""
         hidden = self._hidden(features, False)
         logits = self.classify(hidden)
-        return ops.concatenate([self.attention.scores(hidden) + 0 * logits, logits], axis=-1)
+        return ops.concatenate([self._per_class(self.attention.scores(hidden)), logits], axis=-1)
 
     def logits_and_instance_loss(self, bag: Tensor, label: Tensor) -> tuple[Tensor, Tensor]:
-        """For one training bag. The instance loss is CLAM's (Lu et al. 2021), with subtyping."""
-        hidden = self._hidden(bag, True)
-        logits, weights = self._pool(hidden, None, True)
-        count = ops.minimum(_INSTANCES, ops.shape(bag)[0] // 2)
-        scores = ops.transpose(self.instance(hidden))
-        order = ops.argsort(ops.transpose(weights) + 0 * scores, axis=-1)
-        ranked = ops.take_along_axis(scores, order, axis=-1)
-        bottom, top = ranked[:, :count], ranked[:, ops.shape(bag)[0] - count :]
-        true = ops.one_hot(label, self.classes)[:, None]
-        own = (ops.softplus(-top) + ops.softplus(bottom)) / 2
-        total = ops.sum(true * own + (1 - true) * ops.softplus(top))
-        return logits, total / ops.cast(ops.maximum(count, 1) * self.classes, "float32")
+        """Give one training bag's logits, and CLAM's instance loss (Lu et al. 2021).
+
+        The true class's most attended tiles should be scored as that class, and its least attended
+        ones should not. Nor should any other class's most attended tiles be scored as theirs.
+        """
+        hidden = self._hidden(bag, training=True)
+        logits, weights = self._pool(hidden, mask=None, training=True)
+        tiles = ops.shape(bag)[0]
+        count = ops.minimum(_INSTANCES, tiles // 2)
+        by_attention = ops.argsort(ops.transpose(self._per_class(weights)), axis=-1)
+        ranked = ops.take_along_axis(ops.transpose(self.instance(hidden)), by_attention, axis=-1)
+        bottom, top = ranked[:, :count], ranked[:, tiles - count :]
+        is_true_class = ops.arange(self.classes)[:, None] == label
+        losses = ops.where(
+            is_true_class, (ops.softplus(-top) + ops.softplus(bottom)) / 2, ops.softplus(top)
+        )
+        return logits, ops.sum(losses) / ops.cast(ops.maximum(count, 1) * self.classes, "float32")
+
+    def _per_class(self, per_branch: Tensor) -> Tensor:
+        """Repeat a shared branch's column, so that every class has one."""
+        if per_branch.shape[-1] == self.classes:
+            return per_branch
+        return ops.concatenate([per_branch] * self.classes, axis=-1)
 
     def _hidden(self, features: Tensor, training: bool) -> Tensor:
         return self.dropout(self.project((features - self.centre) / self.spread), training=training)

@@ -42,7 +42,7 @@ def load_timm(model: keras.Model, path: Path) -> None:
 
 
 def open_keras(path: Path) -> keras.Model:
-    """Safe mode refuses Lambda layers and foreign modules, so the file runs no code."""
+    """Load a `.keras` file without running code from it: Lambda and foreign layers are refused."""
     try:
         return keras.saving.load_model(path, compile=False, safe_mode=True)
     except Exception as error:  # the zip, JSON and HDF5 readers each raise their own
@@ -65,8 +65,9 @@ def copy_weights(model: keras.Model, path: Path, scaling: bool) -> None:
             raise ValueError
         for layer in (layer for layer in model.layers if layer.weights):
             layer.set_weights(earlier.get_layer(layer.name).get_weights())
-        for new, old in zip(*map(_scalings, (model, earlier)), strict=False) if scaling else ():
-            new.scale, new.offset = old.scale, old.offset
+        if scaling:
+            for new, old in zip(_scalings(model), _scalings(earlier), strict=False):
+                new.scale, new.offset = old.scale, old.offset
     except ValueError as error:
         raise InputError(
             f"{path}: holds {earlier.name}, not {model.name}. Set model.backbone to match it."

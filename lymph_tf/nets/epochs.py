@@ -37,16 +37,28 @@ def require_finite(loss: float, epoch: int) -> None:
 
 
 def best_epoch(history: list[Scores], settings: TrainSettings) -> int:
+    """Find the epoch, counted from 0, that did best on the validation cases."""
+
     def merit(epoch: int) -> tuple[float, ...]:
         scores = history[epoch]
-        accuracy = scores["validation_accuracy"] if settings.keep == "best_accuracy" else 0
-        return accuracy, -scores["validation_loss"]
+        if settings.keep == "best_accuracy":
+            return scores["validation_accuracy"], -scores["validation_loss"]
+        return (-scores["validation_loss"],)
 
     return max(range(len(history)), key=merit)
 
 
 def kept_epoch(history: list[Scores], settings: TrainSettings) -> int:
-    return len(history) - 1 if settings.keep == "last" else best_epoch(history, settings)
+    """Find the epoch, counted from 0, whose weights the model ends with."""
+    if settings.keep == "last":
+        return len(history) - 1
+    return best_epoch(history, settings)
+
+
+def _out_of_patience(history: list[Scores], settings: TrainSettings) -> bool:
+    if not history or settings.patience is None:
+        return False
+    return len(history) - best_epoch(history, settings) > settings.patience
 
 
 def run_epochs(
@@ -56,7 +68,10 @@ def run_epochs(
     settings: TrainSettings,
     checkpoint: Path,
 ) -> list[Scores]:
-    """Leaves the chosen weights in `model`. The optimiser must be built."""
+    """Train from `checkpoint` on, and leave the kept epoch's weights in `model`.
+
+    The optimiser must be built, so that its state can be restored.
+    """
     state = [*model.variables, *optimizer.variables]
     history: list[Scores] = []
     kept = model.get_weights()
@@ -68,9 +83,10 @@ def run_epochs(
             variable.assign(value)
         kept = arrays[len(state) :]
     for epoch in range(len(history), settings.epochs):
-        if history and epoch - best_epoch(history, settings) > (settings.patience or math.inf):
+        if _out_of_patience(history, settings):
             break
-        history.append(scores := one_epoch(epoch))
+        scores = one_epoch(epoch)
+        history.append(scores)
         require_finite(scores["loss"] + scores["validation_loss"], epoch)
         if kept_epoch(history, settings) == epoch:
             kept = model.get_weights()

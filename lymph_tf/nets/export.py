@@ -10,13 +10,14 @@ import tensorflow as tf
 
 from lymph_tf.arrays import Array
 from lymph_tf.errors import InputError
+from lymph_tf.nets.classifier import per_tile
 from lymph_tf.nets.inference import use_whole_float32
 from lymph_tf.nets.layers import with_early_features
 from lymph_tf.runtime.graph import TOLERANCE, Graph, disagreement, probe_tiles
 
 
 def export_encoder(model: keras.Model, stem: Path) -> dict[str, int]:
-    """Returns the `width` of its features, and of the `early` ones that follow them."""
+    """Save an encoder, and return the `width` of its features and of the `early` ones."""
     use_whole_float32()
     size, whole = model.input_shape[1], with_early_features(model)
     tiles = probe_tiles(size, 2)
@@ -25,10 +26,8 @@ def export_encoder(model: keras.Model, stem: Path) -> dict[str, int]:
         tf.TensorSpec((1, size, size, 3), tf.uint8),
     )
     exported = np.concatenate(list(Graph(graph).stream(tiles)))
-    reference, width = (
-        whole(tiles.astype(np.float32), training=False).numpy(),
-        model.output_shape[1],
-    )
+    reference = whole(tiles.astype(np.float32), training=False).numpy()
+    width = model.output_shape[1]
     # Each part on its own, so that large early values cannot excuse an error in the features.
     _require_equal(model, exported[:, :width], reference[:, :width])
     _keep(model, graph, stem, exported, reference)
@@ -36,11 +35,11 @@ def export_encoder(model: keras.Model, stem: Path) -> dict[str, int]:
 
 
 def export_head(model: keras.Model, stem: Path, sample: Array) -> None:
-    """A head is exported per tile, so that a bag of any size can be streamed through it."""
+    """Save a head. Its graph works tile by tile, so a bag of any size can stream through it."""
     use_whole_float32()
-    per_tile = getattr(model, "per_tile", model)
-    graph = _convert(per_tile, tf.TensorSpec((None, sample.shape[1]), tf.float32))
-    _keep(model, graph, stem, Graph(graph)(sample), per_tile(sample).numpy())
+    outputs_of = per_tile(model)
+    graph = _convert(outputs_of, tf.TensorSpec((None, sample.shape[1]), tf.float32))
+    _keep(model, graph, stem, Graph(graph)(sample), outputs_of(sample).numpy())
 
 
 def _convert(function: Any, signature: tf.TensorSpec) -> ov.Model:

@@ -1,6 +1,5 @@
 """Fine-tunes a tile classifier, on every visible GPU or on the CPU."""
 
-import itertools
 from collections.abc import Sequence
 from pathlib import Path
 
@@ -18,8 +17,8 @@ from lymph_tf.nets.pipeline import tile_dataset
 from lymph_tf.settings.backbones import BACKBONES
 from lymph_tf.settings.settled import SettledRecipe
 
-_STATISTICS_TILES = 8192
-_SETTLING_BATCHES = 20
+_STATISTICS_TILES = 8192  # enough to know a channel's mean within a grey level
+_SETTLING_BATCHES = 20  # twice what BatchNorm's momentum of 0.9 remembers
 
 
 def fine_tune(
@@ -31,7 +30,7 @@ def fine_tune(
     checkpoint: Path,
     strategy: tf.distribute.Strategy | None = None,
 ) -> tuple[keras.Model, keras.Model, list[Scores]]:
-    """The encoder, the head and the training curves."""
+    """Train a backbone with a linear head, and return the two with the training curves."""
     gpus = tf.config.list_logical_devices("GPU")
     if strategy is None:
         several = len(gpus) > 1
@@ -93,7 +92,7 @@ def fine_tune(
 
 
 def batch_size(wanted: int, tiles: int, replicas: int) -> int:
-    """Every replica gets the same number of tiles, and never a single one."""
+    """Round a batch so that every replica gets the same number of tiles, and never just one."""
     return max(2, min(wanted, tiles) // replicas) * replicas
 
 
@@ -144,10 +143,15 @@ def _settle_batch_norm(encoder: keras.Model, tiles: tf.data.Dataset) -> None:
         for layer in encoder.layers
         if isinstance(layer, keras.layers.BatchNormalization) and layer.trainable
     ]
+    if not norms:
+        return
     averages = [(n.momentum, v) for n in norms for v in (n.moving_mean, n.moving_variance)]
     for _, variable in averages:
-        variable.assign(variable * 0)
+        variable.assign(tf.zeros_like(variable))
     forward = tf.function(lambda images: encoder(tf.cast(images, tf.float32), training=True))
-    steps = len([forward(b[0]) for b in itertools.islice(tiles, _SETTLING_BATCHES * bool(norms))])
+    steps = 0
+    for images, _, _ in tiles.take(_SETTLING_BATCHES):
+        forward(images)
+        steps += 1
     for momentum, variable in averages:
         variable.assign(variable / (1 - momentum**steps))

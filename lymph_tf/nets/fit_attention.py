@@ -1,6 +1,6 @@
 """Trains attention pooling, one bag at a time."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from pathlib import Path
 
 import keras
@@ -17,8 +17,10 @@ from lymph_tf.nets.layers import Tensor
 from lymph_tf.settings.settled import SettledRecipe
 from lymph_tf.slides.features import read_bag
 
-_KEPT_BYTES = 512 * 2**20  # of bags held between epochs; the rest are read again
-_SAMPLE_TILES = 20_000
+_HELD_BYTES = 512 * 2**20  # of bags held between epochs; the rest are read again
+_SAMPLE_TILES = 20_000  # give each feature's mean within 1% of its spread
+
+Step = Callable[[Array, int, float], Tensor]  # a bag, its label and its weight: loss and accuracy
 
 
 def fit_attention(
@@ -28,7 +30,41 @@ def fit_attention(
     validation: Sequence[Example],
     checkpoint: Path,
 ) -> tuple[AttentionMIL, list[Scores]]:
+    """Train an attention head on feature files, and return it with the training curves."""
     keras.utils.set_random_seed(recipe.seed)
+    model = _untrained(recipe, classes, train)
+    optimizer = make_optimizer(model, recipe)
+    optimizer.build(model.trainable_variables)
+    learn, validate = _steps(model, optimizer, recipe.model.attention.instance_loss)
+    bags = _Bags(recipe)
+
+    def run(step: Step, order: list[Example], files: list[tuple[Path, ...]]) -> list[float]:
+        weights = class_weights(order, recipe.train)
+        read = in_threads(bags.read, list(zip(order, files, strict=True)), ahead=1)
+        results = [
+            step(bag, example.label, weights[example.label]).numpy()
+            for example, bag in zip(order, read, strict=True)
+        ]
+        return [float(mean) for mean in np.mean(results, axis=0)]
+
+    def one_epoch(epoch: int) -> Scores:
+        random = np.random.default_rng((recipe.seed, epoch))
+        order = [train[number] for number in random.permutation(len(train))]
+        loss, accuracy = run(learn, order, [_any_view(example, random) for example in order])
+        order = [validation[number] for number in random.permutation(len(validation))]
+        validation_loss, validation_accuracy = run(validate, order, [e.files for e in order])
+        return {
+            "loss": loss,
+            "accuracy": accuracy,
+            "validation_loss": validation_loss,
+            "validation_accuracy": validation_accuracy,
+        }
+
+    return model, run_epochs(model, optimizer, one_epoch, recipe.train, checkpoint)
+
+
+def _untrained(recipe: SettledRecipe, classes: int, train: Sequence[Example]) -> AttentionMIL:
+    """Build the head, with its input standardised by a sample of the training tiles."""
     settings = recipe.model.attention
     sample = np.concatenate([read_bag(e.files, 1 + _SAMPLE_TILES // len(train)) for e in train])
     model = AttentionMIL(
@@ -39,75 +75,70 @@ def fit_attention(
         settings.dropout,
     )
     model.build((None, None, sample.shape[1]))
-    for variable, value in zip((model.centre, model.spread), standardiser(sample), strict=True):
-        variable.assign(value)
+    centre, spread = standardiser(sample)
+    model.centre.assign(centre)
+    model.spread.assign(spread)
     # Branches that start apart race, and the loser may never find the telling tiles.
     branches = model.attention.score.kernel
     branches.assign(tf.broadcast_to(branches[:, :1], branches.shape))
-    model.classify.kernel.assign(0 * model.classify.kernel)
-    optimizer = make_optimizer(model, recipe)
-    optimizer.build(model.trainable_variables)
-    # One signature for every bag size, so nothing is traced twice.
-    signature = [
-        tf.TensorSpec((None, sample.shape[1])),
-        tf.TensorSpec((), tf.int32),
-        tf.TensorSpec(()),
-    ]
+    model.classify.kernel.assign(tf.zeros_like(model.classify.kernel))
+    return model
 
-    def scores(logits: Tensor, label: Tensor, weight: Tensor) -> Tensor:
+
+def _steps(
+    model: AttentionMIL, optimizer: keras.Optimizer, instance_share: float
+) -> tuple[Step, Step]:
+    """Compile the step that learns from a bag, and the one that only scores it."""
+
+    def loss_and_accuracy(logits: Tensor, label: Tensor, weight: Tensor) -> Tensor:
         loss = -tf.nn.log_softmax(logits)[label]
         right = tf.cast(tf.argmax(logits, output_type=tf.int32) == label, tf.float32)
         return weight * tf.stack([loss, right])
 
     def learn(bag: Tensor, label: Tensor, weight: Tensor) -> Tensor:
         with tf.GradientTape() as tape:
-            if share := settings.instance_loss:
-                logits, instance = model.logits_and_instance_loss(bag, label)
+            if instance_share > 0:
+                logits, instance_loss = model.logits_and_instance_loss(bag, label)
             else:
-                logits, instance = model(bag[None], training=True)[0], 0.0
-            result = scores(logits, label, weight)
-            loss = (1 - share) * result[0] + share * weight * instance + sum(model.losses)
+                logits, instance_loss = model(bag[None], training=True)[0], 0.0
+            result = loss_and_accuracy(logits, label, weight)
+            loss = (1 - instance_share) * result[0] + instance_share * weight * instance_loss
+            loss += sum(model.losses)
         variables = model.trainable_variables
         pairs = zip(tape.gradient(loss, variables), variables, strict=True)
         optimizer.apply_gradients([pair for pair in pairs if pair[0] is not None])
         return result
 
-    steps = {
-        "": tf.function(learn, signature, autograph=False),
-        "validation_": tf.function(
-            lambda bag, *rest: scores(model(bag[None])[0], *rest), signature
-        ),
-    }
-    held: dict[tuple[Path, ...], Array] = {}
-    room = _KEPT_BYTES
+    def validate(bag: Tensor, label: Tensor, weight: Tensor) -> Tensor:
+        return loss_and_accuracy(model(bag[None])[0], label, weight)
 
-    def one_epoch(epoch: int) -> Scores:
-        random = np.random.default_rng((recipe.seed, epoch))
+    # One signature for every bag size, so nothing is traced twice.
+    bag = tf.TensorSpec((None, model.centre.shape[0]))
+    signature = [bag, tf.TensorSpec((), tf.int32), tf.TensorSpec(())]
+    return tf.function(learn, signature, autograph=False), tf.function(validate, signature)
 
-        def read(choice: tuple[Example, int]) -> Array:
-            nonlocal room
-            example, view = choice
-            files = (example.files, *example.views)[view]
-            if files in held:
-                return held[files]
-            bag = read_bag(files, example.used(recipe.train.max_tiles_per_case), recipe.seed)
-            if bag.nbytes < room:
-                held[files], room = bag, room - bag.nbytes
-            return bag
 
-        result: Scores = {}
-        for prefix, examples in (("", train), ("validation_", validation)):
-            weights = class_weights(examples, recipe.train)
-            order = [examples[number] for number in random.permutation(len(examples))]
-            chosen = [(e, 0 if prefix else int(random.integers(1 + len(e.views)))) for e in order]
-            loss, accuracy = np.mean(
-                [
-                    steps[prefix](bag, example.label, weights[example.label]).numpy()
-                    for example, bag in zip(order, in_threads(read, chosen, ahead=1), strict=True)
-                ],
-                axis=0,
-            )
-            result |= {f"{prefix}loss": float(loss), f"{prefix}accuracy": float(accuracy)}
-        return result
+def _any_view(example: Example, random: np.random.Generator) -> tuple[Path, ...]:
+    """Draw the files of the case as it is, or of one of its augmented views."""
+    views = (example.files, *example.views)
+    return views[int(random.integers(len(views)))]
 
-    return model, run_epochs(model, optimizer, one_epoch, recipe.train, checkpoint)
+
+class _Bags:
+    """Reads bags, and holds as many as fit for the next epoch."""
+
+    def __init__(self, recipe: SettledRecipe) -> None:
+        self._recipe = recipe
+        self._held: dict[tuple[Path, ...], Array] = {}
+        self._room = _HELD_BYTES
+
+    def read(self, choice: tuple[Example, tuple[Path, ...]]) -> Array:
+        example, files = choice
+        if files in self._held:
+            return self._held[files]
+        most = example.used(self._recipe.train.max_tiles_per_case)
+        bag = read_bag(files, most, self._recipe.seed)
+        if bag.nbytes < self._room:
+            self._held[files] = bag
+            self._room -= bag.nbytes
+        return bag

@@ -10,10 +10,12 @@ from tf_explain.core import GradCAM, SmoothGrad
 
 from lymph_tf.arrays import Array
 from lymph_tf.nets.checkpoint import open_keras
+from lymph_tf.nets.classifier import per_tile
 from lymph_tf.nets.layers import Tensor
 
-_SAMPLES, _AT_ONCE = 50, 10
-_NOISE = 0.005 * 255
+_SAMPLES = 50  # noisy copies of a tile; more change the map little (Smilkov et al. 2017)
+_AT_ONCE = 10  # copies in memory together
+_NOISE = 0.005 * 255  # grey levels; much more would hide the chromatin that is being explained
 # tf-explain differentiates a cross-entropy, which is flat when the model is very confident.
 # Logits this small keep it linear, so that it follows the class's evidence alone.
 _UNSATURATED = 1e-3
@@ -27,11 +29,17 @@ class _Evidence(keras.layers.Layer):
         self.head, self.contrast = head, contrast.astype(np.float32)
 
     def call(self, features: Tensor) -> Tensor:
-        evidence = ops.matmul(getattr(self.head, "per_tile", self.head)(features), self.contrast)
+        evidence = ops.matmul(per_tile(self.head)(features), self.contrast)
         return ops.softmax(_UNSATURATED * ops.stack([evidence, -evidence], axis=1))
 
 
+def _is_feature_map(output: Tensor) -> bool:
+    return isinstance(output, keras.KerasTensor) and output.ndim == 4 and output.shape[1] > 1
+
+
 class Gradients:
+    """Saliency maps for one model. A `contrast` weighs the head's outputs into one number."""
+
     def __init__(self, encoder: Path, head: Path) -> None:
         self._encoder, self._head = open_keras(encoder), open_keras(head)
 
@@ -40,6 +48,7 @@ class Gradients:
         return keras.Model(self._encoder.input, evidence)
 
     def smoothgrad(self, tile: Array, contrast: Array) -> Array:
+        """Map each pixel's pull on the contrast, averaged over noisy copies of the tile."""
         model = self._model(contrast)
         noisy = tile + np.random.default_rng(0).normal(0, _NOISE, (_SAMPLES, *tile.shape))
         gradients = [
@@ -49,11 +58,8 @@ class Gradients:
         return np.asarray(np.abs(np.mean(gradients, axis=0)).max(axis=-1))
 
     def gradcam(self, tile: Array, contrast: Array) -> Array:
-        maps = [
-            layer.name
-            for layer in self._encoder.layers
-            if len(shape := getattr(layer.output, "shape", [])) == 4 and shape[1] > 1
-        ]
+        """Map the regions of the last feature map that raise the contrast."""
+        maps = [layer.name for layer in self._encoder.layers if _is_feature_map(layer.output)]
         found = GradCAM.get_gradients_and_filters(
             self._model(contrast), tile[None], maps[-1], 0, False
         )

@@ -24,7 +24,7 @@ def gpu_name() -> str:
 
 
 def use_whole_float32() -> None:
-    """Recent GPUs default to TensorFloat-32, whose ten bits cannot match a CPU within 1e-4."""
+    """Turn off recent GPUs' TensorFloat-32, whose ten bits cannot match a CPU within 1e-4."""
     tf.config.experimental.enable_tensor_float_32_execution(False)
 
 

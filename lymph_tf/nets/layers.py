@@ -11,7 +11,8 @@ Tensor = Any
 Shape = tuple[Any, ...]
 serialisable = keras.saving.register_keras_serializable(package="lymph_tf")
 _QUANTILES = np.array([NormalDist().cdf(z) for z in np.linspace(-2.5, 2.5, 17)], np.float32)
-_SAMPLED_SIDE, _BIN = 52, 2
+_SAMPLED_SIDE = 52  # about 2,700 pixels, which leave 17 beyond each outermost quantile
+_BIN = 2  # grey levels in a bin of the histogram
 _LEVELS = np.arange(-130, 131, _BIN, dtype=np.float32)  # about mid-grey, where rounding is least
 
 
@@ -38,7 +39,7 @@ def _standardise(x: Tensor, axes: list[int], epsilon: float) -> Tensor:
 
 
 def _quantiles(grey: Tensor) -> Tensor:
-    """From the cumulative histogram, since OpenVINO's sort takes quadratic time."""
+    """Read quantiles off the cumulative histogram, since OpenVINO's sort is quadratic."""
     below = ops.mean(ops.clip((_LEVELS - grey) / _BIN + 0.5, 0, 1), [1, 2], keepdims=True)
     start, end = below[..., :-1, None], below[..., 1:, None]
     passed = ops.clip((_QUANTILES - start) / (end - start + 1e-4), 0, 1)
@@ -81,10 +82,11 @@ class Features(keras.layers.Layer):
 
 
 def with_early_features(encoder: keras.Model) -> keras.Model:
-    """What is run on tiles: the features, followed by the means of the named earlier layers."""
-    maps = [encoder.get_layer(name).output for name in getattr(encoder.layers[-1], "early", ())]
-    if not maps:
+    """Extend an encoder's features with the means of the earlier layers that it names."""
+    last = encoder.layers[-1]
+    if not isinstance(last, Features) or not last.early:
         return encoder
+    maps = [encoder.get_layer(name).output for name in last.early]
     # Automatic names start again in each process, and would clash with a loaded encoder's.
     pooled = [keras.layers.GlobalAveragePooling2D(name=f"early_{n}")(x) for n, x in enumerate(maps)]
     joined = keras.layers.Concatenate(name="with_early")([encoder.output, *pooled])
@@ -174,7 +176,8 @@ class WindowAttention(keras.layers.Layer):
         windows = pixels.reshape(side // window, window, -1, window).swapaxes(1, 2)
         self.order = windows.reshape(-1, window**2)
         wrapped = 2 * (self.order // side < self.shift) + (self.order % side < self.shift)
-        self.apart = -100.0 * (wrapped[:, None, :, None] != wrapped[:, None, None, :])
+        # Pixels that only the wrapping made neighbours must not attend to each other.
+        self.apart = np.where(wrapped[:, None, :, None] != wrapped[:, None, None, :], -100.0, 0.0)
 
     def call(self, qkv: Tensor) -> Tensor:
         side, width = qkv.shape[1], qkv.shape[3]

@@ -1,6 +1,7 @@
 """The tf.data pipeline from TFRecord shards to batches."""
 
 import heapq
+import math
 import os
 from collections.abc import Sequence
 from typing import Any
@@ -15,7 +16,7 @@ from lymph_tf.slides.colour.augment import augment as augment_tile
 from lymph_tf.slides.tiles.shards import count_records
 
 _LANES = 64  # files open at once
-_SHUFFLE = 2048
+_SHUFFLE = 2048  # tiles held for shuffling, on top of the mixing of the lanes
 
 
 def tile_dataset(
@@ -29,22 +30,34 @@ def tile_dataset(
     seed: int = 0,
     whole_batches: bool = True,
 ) -> tf.data.Dataset:
-    """One shuffled epoch of (uint8 tiles, labels, weights), mixing all shards in every batch.
+    """Read one shuffled epoch of tiles, mixing all shards in every batch.
 
-    `labels`, `weights` and `shares` (of its tiles to use) have one value per shard. With
-    `whole_batches` the last batch is filled from the start, since a batch of one would turn
-    BatchNorm's weights to NaN.
+    Args:
+        shards: TFRecord files that `lymph-tf tile` wrote.
+        labels: Each shard's class, as a number.
+        batch_size: The number of tiles in a batch.
+        weights: The weight of each shard's tiles in the loss; 1 by default.
+        shares: The share of each shard's tiles to use; all by default.
+        augment: How to vary the tiles; not at all by default.
+        seed: Decides the order and the augmentation. Give another for each epoch.
+        whole_batches: Whether to fill the last batch from the start. A batch of one would turn
+            BatchNorm's weights to NaN.
+
+    Returns:
+        Batches of (uint8 RGB tiles, labels, weights).
     """
     random = np.random.default_rng(seed)
     paths = np.array([os.fspath(path) for path in shards])
     counts = np.array([count_records(path) for path in paths])
-    used = np.ceil(counts * np.asarray(1 if shares is None else shares)).astype(int)
+    used = counts if shares is None else np.ceil(counts * np.asarray(shares)).astype(int)
+    steps = math.ceil(used.sum() / batch_size)
     if not used.sum():
         raise ValueError("the shards hold no tiles")
     lanes = _lanes(counts, random)
     # A lane's turns are spread over the whole epoch, so no class is left alone at its end.
     turns = random.permutation(np.repeat(np.arange(len(lanes)), [counts[n].sum() for n in lanes]))
     in_lane_order = np.concatenate(lanes)
+    # For each turn, the place of its record among all the lanes' records laid end to end.
     place = np.argsort(np.argsort(turns, kind="stable"))
     shard = np.repeat(in_lane_order, counts[in_lane_order])[place]
     keep = np.concatenate([random.permutation(counts[n]) < used[n] for n in in_lane_order])[place]
@@ -57,7 +70,7 @@ def tile_dataset(
     tiles = tf.data.Dataset.zip(records, tf.data.Dataset.from_tensor_slices(facts))
     tiles = tiles.filter(lambda record, facts: facts[0]).shuffle(_SHUFFLE, seed)
     if whole_batches:
-        tiles = tiles.repeat().take(-(-used.sum() // batch_size) * batch_size)
+        tiles = tiles.repeat().take(steps * batch_size)
 
     def varied(number: Array, images: Array) -> Array:
         assert augment
@@ -71,8 +84,7 @@ def tile_dataset(
     batches = tiles.map(_decode, tf.data.AUTOTUNE).batch(batch_size, drop_remainder=whole_batches)
     if augment and augment != AugmentSettings():
         batches = batches.enumerate().map(vary, tf.data.AUTOTUNE)
-    steps = tf.data.experimental.assert_cardinality(-(-used.sum() // batch_size))
-    return batches.apply(steps).prefetch(2)
+    return batches.apply(tf.data.experimental.assert_cardinality(steps)).prefetch(2)
 
 
 def _decode(record: Tensor, facts: tuple[Tensor, ...]) -> tuple[Any, ...]:
@@ -81,7 +93,7 @@ def _decode(record: Tensor, facts: tuple[Tensor, ...]) -> tuple[Any, ...]:
 
 
 def _lanes(counts: Array, random: np.random.Generator) -> list[list[int]]:
-    """The shards, shuffled and dealt into lanes of about the same length."""
+    """Shuffle the shards, and deal them into lanes of about the same length."""
     lanes: list[tuple[int, list[int]]] = [(0, []) for _ in range(_LANES)]
     for shard in random.permutation(np.flatnonzero(counts)):
         length, members = lanes[0]

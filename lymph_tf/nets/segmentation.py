@@ -12,7 +12,7 @@ PRETRAINED = "2D_versatile_he"
 
 
 def open_stardist(folder: Path | None) -> Any:
-    """StarDist itself would go on with random weights, or with None, so both are checked here."""
+    """Load a trained model. StarDist itself would go on with random weights, or with None."""
     from stardist.models import StarDist2D
 
     try:
@@ -33,8 +33,8 @@ def open_stardist(folder: Path | None) -> Any:
 
 
 def outline_nuclei(model: Any, tile: Array) -> tuple[Array, Array]:
-    """A label image, and each nucleus's polygon as (x, y) from the tile's top left corner."""
-    low, high = np.percentile(tile, (1, 99.8), axis=(0, 1))
+    """Give a label image, and each nucleus's polygon as (x, y) from the tile's top left corner."""
+    low, high = np.percentile(tile, (1, 99.8), axis=(0, 1))  # as StarDist was trained
     scaled = ((tile - low) / np.maximum(high - low, 1)).astype(np.float32)
     labels, details = model.predict_instances(scaled, show_tile_progress=False)
     return labels, details["coord"].transpose(0, 2, 1)[..., ::-1] + 0.5

@@ -11,7 +11,7 @@ import openvino as ov
 
 from lymph_tf.arrays import Array
 
-TOLERANCE = 1e-4
+TOLERANCE = 1e-4  # above float32's rounding in a deep network, and far below any real error
 
 
 @cache
@@ -31,7 +31,7 @@ def probe_tiles(size: int, count: int) -> Array:
 
 
 class Graph:
-    """Each stream has one thread, so the number of cores never changes a result."""
+    """A compiled network. Each stream has one thread, so the cores never change a result."""
 
     def __init__(self, model: ov.Model, streams: int = 1) -> None:
         settings = {
@@ -47,11 +47,11 @@ class Graph:
         self._columns = model.input().partial_shape[1].get_length()
 
     def __call__(self, rows: Array) -> Array:
-        """All rows at once, for a head. It ignores any early features that follow its own."""
+        """Run a head on all rows at once, ignoring any early features that follow its own."""
         return np.asarray(self._compiled([np.ascontiguousarray(rows[:, : self._columns])])[0])
 
     def stream(self, tiles: Iterable[Array]) -> Iterator[Array]:
-        """Output rows in the order of the tiles, a few at a time."""
+        """Run an encoder, and yield its rows a few at a time, in the order of the tiles."""
         running: deque[tuple[ov.InferRequest, int]] = deque()
 
         def oldest() -> Array:

@@ -4,6 +4,7 @@ F(4, 3) needs 36 multiplications for a block of 4 x 4 outputs, where the direct 
 (Lavin and Gray, arXiv 1509.09308).
 """
 
+import math
 from typing import Any
 
 import numpy as np
@@ -53,6 +54,7 @@ def _qualifies(node: Any) -> bool:
 
 
 def _both_ways(transform: Any) -> Any:
+    """Extend a transform of a row to one of a flattened square."""
     return np.kron(transform, transform).astype(np.float32)
 
 
@@ -65,9 +67,10 @@ def _product(a: Any, b: Any) -> Any:
 
 
 def _winograd(node: Any) -> Any:
+    """Build the nodes that give a convolution's output from matrix products."""
     x, kernel = node.input_value(0), node.input_value(1).get_node().data
     count, depth, height, width = x.shape
-    filters, down, across = len(kernel), -(-height // 4), -(-width // 4)
+    filters, down, across = len(kernel), math.ceil(height / 4), math.ceil(width / 4)
     weights = _both_ways(_KERNEL) @ kernel.transpose(2, 3, 1, 0).reshape(9, -1)
     # The pixel behind each of the 6 x 6 places of each block; the padding is one row of zeros.
     i, j, image, row, column = np.ogrid[:6, :6, :count, :down, :across]

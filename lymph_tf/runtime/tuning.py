@@ -1,5 +1,6 @@
 """Chooses between a graph and its rewrite, once for each network and machine."""
 
+import math
 import time
 from contextlib import suppress
 from pathlib import Path
@@ -13,11 +14,15 @@ from lymph_tf.store.atomic import writing
 from lymph_tf.store.cache import key_of
 
 _VERSION = 1
-_LEAST_GAIN = 1.03
+_LEAST_GAIN = 1.03  # a smaller one is within the noise of the trial
+_TRIALS = 3
 
 
 def open_graph(path: Path, streams: int, memos: Path | None) -> Graph:
-    """With `memos`, a folder for verdicts, the rewrite serves if it agrees and is faster here."""
+    """Compile an exported encoder, in its rewritten form if that agrees and is faster here.
+
+    The choice is remembered in the folder `memos`. Without one, the graph is used as it is.
+    """
     model = core().read_model(path)
     if memos is None:
         return Graph(model, streams)
@@ -26,21 +31,31 @@ def open_graph(path: Path, streams: int, memos: Path | None) -> Graph:
         core().get_versions("CPU")["CPU"].build_number,
     )
     memo = memos / key_of(_VERSION, machine)
-    verdict = memo.read_text() if memo.exists() else ""
-    if verdict == "plain" or not (candidate := rewritten(model)):
+    choice = memo.read_text() if memo.exists() else None
+    if choice == "plain":
+        return Graph(model, streams)
+    candidate = rewritten(model)
+    if candidate is None:
         return Graph(model, streams)
     fast = Graph(candidate, streams)
-    if verdict:
+    if choice == "rewritten":
         return fast
-    plain, tiles = Graph(model, streams), probe_tiles(model.input().shape[1], 2 * BATCH * streams)
-    trials = [_timed(graph, tiles) for _ in range(3) for graph in (plain, fast)]
-    before, after = (min(seconds for seconds, _ in trials[start::2]) for start in (0, 1))
-    better = (
-        disagreement(trials[1][1], trials[0][1]) <= TOLERANCE / 4 and before > _LEAST_GAIN * after
-    )
+    plain = Graph(model, streams)
+    better = _is_better(fast, plain, probe_tiles(model.input().shape[1], 2 * BATCH * streams))
     with suppress(OSError), writing(memo) as partial:  # a read-only home only costs another trial
         partial.write_text("rewritten" if better else "plain")
     return fast if better else plain
+
+
+def _is_better(fast: Graph, plain: Graph, tiles: Array) -> bool:
+    before = after = math.inf
+    for _ in range(_TRIALS):
+        seconds, expected = _timed(plain, tiles)
+        before = min(before, seconds)
+        seconds, found = _timed(fast, tiles)
+        after = min(after, seconds)
+    # The export has already used some of the tolerance.
+    return disagreement(found, expected) <= TOLERANCE / 4 and before > _LEAST_GAIN * after
 
 
 def _timed(graph: Graph, tiles: Array) -> tuple[float, Array]:

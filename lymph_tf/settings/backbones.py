@@ -1,4 +1,4 @@
-"""The one registry of named backbones, for tile classifiers and frozen encoders alike."""
+"""The built-in ImageNet backbones, for tile classifiers and frozen encoders alike."""
 
 from dataclasses import dataclass
 from typing import Any
@@ -8,69 +8,106 @@ IMAGENET_STD = (0.229, 0.224, 0.225)
 
 
 @dataclass(frozen=True)
-class Backbone:
-    """`gflop` and `training_mb` are per image of 224 px, and grow with its area.
+class ResNetShape:
+    depths: tuple[int, ...]
+    bottleneck: bool = False
 
-    Memory was measured for ResNet-18 and EfficientNet-B0 and B3, and is scaled for the others.
+
+@dataclass(frozen=True)
+class RegNetShape:
+    widths: tuple[int, ...]
+    depths: tuple[int, ...]
+    group_width: int
+
+
+@dataclass(frozen=True)
+class EfficientNetShape:
+    """The factors by which EfficientNet-B0 is scaled."""
+
+    widen: float
+    deepen: float
+
+
+@dataclass(frozen=True)
+class ConvNextShape:
+    widths: tuple[int, ...]
+    depths: tuple[int, ...]
+
+
+@dataclass(frozen=True)
+class SwinShape:
+    width: int
+    depths: tuple[int, ...]
+
+
+BuiltInShape = ResNetShape | RegNetShape | EfficientNetShape | ConvNextShape | SwinShape
+
+
+@dataclass(frozen=True)
+class Backbone:
+    """A network's shape, where its weights are published, and what it costs.
+
+    `gflop` and `training_mb` are per image of 224 px, and grow with its area. Memory was measured
+    for ResNet-18 and EfficientNet-B0 and B3, and is scaled for the others.
     """
 
-    family: str
-    arguments: dict[str, Any]
+    family: str  # for people to read
+    shape: Any  # a BuiltInShape
     hub_id: str
     gflop: float
     training_mb: int
     input_size: int | None = None  # None: the network takes tiles of any size as they are
-    dropout: float = 0.0
-
-
-def _resnet(name: str, gflop: float, training_mb: int, **arguments: Any) -> Backbone:
-    return Backbone("resnet", arguments, f"timm/{name}.a1_in1k", gflop, training_mb)
+    dropout: float = 0.0  # before the head, in fine-tuning
 
 
 def _efficientnet(number: int, widen: float, deepen: float, size: int, dropout: float) -> Backbone:
+    # Rounding each stage's depth up adds about a whole B0 to every deeper network.
+    rounded_depth = deepen if deepen == 1 else deepen + 1
     return Backbone(
-        "efficientnet",
-        {"widen": widen, "deepen": deepen},
+        "EfficientNet",
+        EfficientNetShape(widen, deepen),
         f"timm/tf_efficientnet_b{number}.ns_jft_in1k",
-        0.8 * widen**2 * deepen,
-        round(145 * widen * (deepen + (number > 0))),
-        size,
-        dropout,
+        gflop=0.8 * widen**2 * deepen,
+        training_mb=round(145 * widen * rounded_depth),
+        input_size=size,
+        dropout=dropout,
     )
 
 
 BACKBONES = {
-    "resnet18": _resnet("resnet18", 3.6, 40, depths=(2, 2, 2, 2)),
-    "resnet34": _resnet("resnet34", 7.3, 60, depths=(3, 4, 6, 3)),
-    "resnet50": _resnet("resnet50", 8.2, 170, depths=(3, 4, 6, 3), bottleneck=True),
+    "resnet18": Backbone("ResNet", ResNetShape((2, 2, 2, 2)), "timm/resnet18.a1_in1k", 3.6, 40),
+    "resnet34": Backbone("ResNet", ResNetShape((3, 4, 6, 3)), "timm/resnet34.a1_in1k", 7.3, 60),
+    "resnet50": Backbone(
+        "ResNet", ResNetShape((3, 4, 6, 3), bottleneck=True), "timm/resnet50.a1_in1k", 8.2, 170
+    ),
     "regnety_032": Backbone(
-        "regnety",
-        {"widths": (72, 216, 576, 1512), "depths": (2, 5, 13, 1), "group": 24},
+        "RegNet",
+        RegNetShape(widths=(72, 216, 576, 1512), depths=(2, 5, 13, 1), group_width=24),
         "timm/regnety_032.ra_in1k",
-        6.4,
-        220,
+        gflop=6.4,
+        training_mb=220,
     ),
     "convnext_tiny": Backbone(
-        "convnext",
-        {"widths": (96, 192, 384, 768), "depths": (3, 3, 9, 3)},
+        "ConvNext",
+        ConvNextShape(widths=(96, 192, 384, 768), depths=(3, 3, 9, 3)),
         "timm/convnext_tiny.fb_in1k",
-        8.9,
-        330,
+        gflop=8.9,
+        training_mb=330,
     ),
     "swin_tiny": Backbone(
-        "swin",
-        {"width": 96, "depths": (2, 2, 6, 2)},
+        "Swin",
+        SwinShape(width=96, depths=(2, 2, 6, 2)),
         "timm/swin_tiny_patch4_window7_224.ms_in1k",
-        9.0,
-        350,
+        gflop=9.0,
+        training_mb=350,
         input_size=224,
     ),
-    "efficientnet_b0": _efficientnet(0, 1.0, 1.0, 224, 0.2),
-    "efficientnet_b1": _efficientnet(1, 1.0, 1.1, 240, 0.2),
-    "efficientnet_b2": _efficientnet(2, 1.1, 1.2, 260, 0.3),
-    "efficientnet_b3": _efficientnet(3, 1.2, 1.4, 300, 0.3),
-    "efficientnet_b4": _efficientnet(4, 1.4, 1.8, 380, 0.4),
-    "efficientnet_b5": _efficientnet(5, 1.6, 2.2, 456, 0.4),
-    "efficientnet_b6": _efficientnet(6, 1.8, 2.6, 528, 0.5),
-    "efficientnet_b7": _efficientnet(7, 2.0, 3.1, 600, 0.5),
+    "efficientnet_b0": _efficientnet(0, widen=1.0, deepen=1.0, size=224, dropout=0.2),
+    "efficientnet_b1": _efficientnet(1, widen=1.0, deepen=1.1, size=240, dropout=0.2),
+    "efficientnet_b2": _efficientnet(2, widen=1.1, deepen=1.2, size=260, dropout=0.3),
+    "efficientnet_b3": _efficientnet(3, widen=1.2, deepen=1.4, size=300, dropout=0.3),
+    "efficientnet_b4": _efficientnet(4, widen=1.4, deepen=1.8, size=380, dropout=0.4),
+    "efficientnet_b5": _efficientnet(5, widen=1.6, deepen=2.2, size=456, dropout=0.4),
+    "efficientnet_b6": _efficientnet(6, widen=1.8, deepen=2.6, size=528, dropout=0.5),
+    "efficientnet_b7": _efficientnet(7, widen=2.0, deepen=3.1, size=600, dropout=0.5),
 }

@@ -1,10 +1,17 @@
 """Pieces that several families share."""
 
+from typing import NamedTuple
+
 from keras import layers
 
 from lymph_tf.nets.layers import Tensor
 
-Built = tuple[list[Tensor], Tensor]
+
+class Built(NamedTuple):
+    """What a family makes of normalised pixels."""
+
+    stages: list[Tensor]  # the feature map at the end of each stage
+    features: Tensor  # one vector for each image
 
 
 def conv(x: Tensor, name: str, width: int, size: int, stride: int = 1, groups: int = 1) -> Tensor:
@@ -25,7 +32,9 @@ def conv(x: Tensor, name: str, width: int, size: int, stride: int = 1, groups: i
 
 def batch_norm(x: Tensor, name: str, activation: str | None, epsilon: float = 1e-5) -> Tensor:
     x = layers.BatchNormalization(momentum=0.9, epsilon=epsilon, name=name)(x)
-    return layers.Activation(activation)(x) if activation else x
+    if activation is None:
+        return x
+    return layers.Activation(activation)(x)
 
 
 def squeeze_excite(x: Tensor, names: tuple[str, str], width: int, activation: str) -> Tensor:

@@ -11,19 +11,21 @@ from lymph_tf.nets.layers import (
     Tokens,
     WindowAttention,
 )
+from lymph_tf.settings.backbones import SwinShape
 from lymph_tf.settings.vit import VitShape
 
-_WINDOW = 7
+_WINDOW = 7  # patches a side
 
 
-def swin(x: Tensor, width: int, depths: tuple[int, ...]) -> Built:
+def swin(x: Tensor, shape: SwinShape) -> Built:
     def norm(x: Tensor, name: str) -> Tensor:
         return LayerNorm(1e-5, name=name)(x)
 
+    width = shape.width
     x = norm(layers.Conv2D(width, 4, 4, name="patch_embed.proj")(x), "patch_embed.norm")
     stages = []
-    for stage, depth in enumerate(depths):
-        if stage:
+    for stage, depth in enumerate(shape.depths):
+        if stage > 0:  # each 2 x 2 block of patches is merged into one
             half = x.shape[1] // 2
             x = layers.Permute((1, 3, 4, 2, 5))(layers.Reshape((half, 2, half, 2, width))(x))
             x = norm(layers.Reshape((half, half, 4 * width))(x), f"layers.{stage}.downsample.norm")
@@ -31,14 +33,15 @@ def swin(x: Tensor, width: int, depths: tuple[int, ...]) -> Built:
             x = layers.Dense(width, use_bias=False, name=f"layers.{stage}.downsample.reduction")(x)
         for block in range(depth):
             name = f"layers.{stage}.blocks.{block}"
-            shift = _WINDOW // 2 if block % 2 and x.shape[1] > _WINDOW else 0
+            shifted = block % 2 == 1 and x.shape[1] > _WINDOW
+            shift = _WINDOW // 2 if shifted else 0
             y = layers.Dense(3 * width, name=f"{name}.attn.qkv")(norm(x, f"{name}.norm1"))
             y = WindowAttention(width // 32, _WINDOW, shift, name=f"{name}.attn")(y)
             x = layers.Add()([x, layers.Dense(width, name=f"{name}.attn.proj")(y)])
             x = layers.Add()([x, mlp(norm(x, f"{name}.norm2"), f"{name}.mlp", 4 * width)])
         stages.append(x)
     x = norm(x, "norm")
-    return [*stages[:-1], x], average(x)
+    return Built([*stages[:-1], x], average(x))
 
 
 def vit(x: Tensor, shape: VitShape) -> Built:
@@ -73,7 +76,9 @@ def vit(x: Tensor, shape: VitShape) -> Built:
     if not shape.norm_after_pooling:
         x = norm(x, "norm")
     pooled = layers.GlobalAveragePooling1D()(x[:, prefix:]) if shape.mean_pooling else x[:, 0]
-    return stages, norm(pooled, "fc_norm") if shape.norm_after_pooling else pooled
+    if shape.norm_after_pooling:
+        pooled = norm(pooled, "fc_norm")
+    return Built(stages, pooled)
 
 
 def _feed_forward(x: Tensor, name: str, shape: VitShape) -> Tensor:
