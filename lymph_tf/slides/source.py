@@ -1,8 +1,10 @@
 """What one sheet row points at, and its physical scale."""
 
 import statistics
+from contextlib import ExitStack
 from dataclasses import dataclass
 from pathlib import Path
+from typing import Self
 
 from lymph_tf.errors import ScaleError, SlideError
 from lymph_tf.settings.schema import MIN_MPP, TileSettings
@@ -11,8 +13,9 @@ from lymph_tf.slides.readers.formats import FEATURES, find_images, open_slide
 from lymph_tf.slides.readers.slide import Slide
 
 MAX_SIDE = 1_000_000
-MOST_UNREADABLE = 0.25
-_SAME_SCALE = 0.02
+MOST_UNREADABLE = 0.25  # past this share, the tiles that are left may not speak for the slide
+MOST_NOTES = 20  # a folder can have a note for each of thousands of files
+_SAME_SCALE = 0.02  # scanners state one objective's pixel size to within this
 
 
 @dataclass(frozen=True)
@@ -30,6 +33,7 @@ class Source:
         return self.path.suffix.lower() in FEATURES
 
     def files(self) -> list[Path]:
+        """List the images of a folder, or else the one file."""
         if not self.path.is_dir():
             return [self.path]
         if not (found := find_images(self.path)[0]):
@@ -37,46 +41,59 @@ class Source:
         return found
 
     def scale_of(self, slide: Slide, notes: list[str]) -> tuple[float, float]:
-        """Microns per level-0 pixel, across and down. Never a guess."""
+        """Choose the microns per level-0 pixel, across and down. It is never a guess."""
         stated = slide.mpp
-        plausible = (
-            stated if stated and all(MIN_MPP <= v <= slide.coarsest_mpp for v in stated) else None
-        )
+        if stated and all(MIN_MPP <= value <= slide.coarsest_mpp for value in stated):
+            return self._reconcile(stated, notes)
+        if given := self.mpp or self.fallback_mpp:
+            return given, given
+        cause = "its pixel size is unknown"
+        if stated:
+            cause = f"its pixel size of {stated[0]:.4g} µm/px is implausible"
+        raise ScaleError(f"{cause}. Give the true µm/px with --mpp or in the sheet's mpp column")
+
+    def _reconcile(self, stated: tuple[float, float], notes: list[str]) -> tuple[float, float]:
+        """Choose between the file's plausible pixel size and the user's."""
+        across, down = stated
         if self.mpp:
-            oblong = plausible[1] / plausible[0] if plausible else 1
-            return self.mpp, self.mpp * (oblong if abs(oblong - 1) > _SAME_SCALE else 1)
-        if plausible:
-            if self.fallback_mpp and abs(plausible[0] / self.fallback_mpp - 1) > _SAME_SCALE:
-                notes.append(
-                    f"used the file's own {plausible[0]:.4g} µm/px, not --mpp "
-                    f"{self.fallback_mpp:g}; a sheet's mpp column overrides a file"
-                )
-            return plausible
-        if self.fallback_mpp:
-            return self.fallback_mpp, self.fallback_mpp
-        cause = f"its pixel size of {stated[0]:.4g} µm/px is implausible" if stated else ""
-        raise ScaleError(
-            f"{cause or 'its pixel size is unknown'}. Give the true µm/px with --mpp or in the "
-            "sheet's mpp column"
-        )
+            if abs(down / across - 1) > _SAME_SCALE:  # oblong pixels stay oblong
+                return self.mpp, self.mpp * (down / across)
+            return self.mpp, self.mpp
+        if self.fallback_mpp and abs(across / self.fallback_mpp - 1) > _SAME_SCALE:
+            notes.append(
+                f"used the file's own {across:.4g} µm/px, not --mpp {self.fallback_mpp:g}; "
+                "a sheet's mpp column overrides a file"
+            )
+        return stated
 
 
 @dataclass(frozen=True)
 class Part:
-    """One opened file of a source."""
+    """One open file of a source, with its microns per pixel. Use it in a `with` statement."""
 
     slide: Slide
     mpp: tuple[float, float]
 
     @classmethod
-    def open(cls, source: Source, path: Path, notes: list[str]) -> "Part":
-        slide = open_slide(path)
-        if max(slide.levels[0][:2]) > MAX_SIDE:
-            raise SlideError(f"it is over the limit of {MAX_SIDE:,} pixels a side. Crop it")
-        return cls(slide, source.scale_of(slide, notes))
+    def open(cls, source: Source, path: Path, notes: list[str]) -> Self:
+        """Open one of the source's files, and add to `notes` what the user should be told."""
+        with ExitStack() as on_failure:
+            slide = on_failure.enter_context(open_slide(path))
+            if max(slide.levels[0][:2]) > MAX_SIDE:
+                raise SlideError(f"it is over the limit of {MAX_SIDE:,} pixels a side. Crop it")
+            part = cls(slide, source.scale_of(slide, notes))
+            on_failure.pop_all()
+        return part
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self.slide.close()
 
 
 def require_fine_enough(mpp: float, settings: SettledTiles) -> None:
+    """Refuse a scan that would have to be enlarged more than the recipe allows."""
     wanted = settings.scale.mpp
     if mpp / wanted > settings.max_enlargement * 1.001:
         raise SlideError(
@@ -87,6 +104,7 @@ def require_fine_enough(mpp: float, settings: SettledTiles) -> None:
 
 
 def require_mostly_readable(unreadable: int, total: int, notes: list[str]) -> None:
+    """Refuse a source of which too much is damaged."""
     if unreadable > MOST_UNREADABLE * total:
         example = f" ({notes[0]})" if notes else ""
         raise SlideError(f"{unreadable} of {total} tiles cannot be read{example}. Copy it again")
@@ -104,27 +122,29 @@ class Extent:
 
 
 def measure(source: Source, settings: TileSettings) -> Extent:
+    """Read a source's headers for its coarsest pixel size and its typical width and height."""
     notes: list[str] = []
     sizes = []
     files = source.files()
     for path in files:
         try:
-            part = Part.open(source, path, notes)
+            with Part.open(source, path, notes) as part:
+                bounds, (across, down) = part.slide.bounds, part.mpp
         except SlideError as error:
             if path == source.path or isinstance(error, ScaleError):
                 raise
             notes.insert(0, f"{path.name}: {error}")
             continue
-        _, _, width, height = part.slide.bounds
+        _, _, width, height = bounds
         if source.regions:
             from lymph_tf.slides.annotations import read_outline
 
             left, top, right, bottom = read_outline(
-                source.regions, part.slide.bounds, source.region, settings.include, settings.exclude
+                source.regions, bounds, source.region, settings.include, settings.exclude
             ).bounds
             width, height = right - left, bottom - top
-        sizes.append((max(part.mpp), width * part.mpp[0], height * part.mpp[1]))
+        sizes.append((max(across, down), width * across, height * down))
     require_mostly_readable(len(files) - len(sizes), len(files), notes)
     scales, widths, heights = zip(*sizes, strict=True)
     typical = statistics.median(widths), statistics.median(heights)
-    return Extent(max(scales), *typical, len(sizes), tuple(dict.fromkeys(notes))[:20])
+    return Extent(max(scales), *typical, len(sizes), tuple(dict.fromkeys(notes))[:MOST_NOTES])

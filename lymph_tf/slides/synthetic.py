@@ -25,14 +25,22 @@ def draw_slide(
     """Write a synthetic pyramidal TIFF at 0.5 µm/px.
 
     The three lymphoid kinds differ in nuclear size and architecture, and cover the same share
-    with nuclei, so colour says nothing. `stain` gives the amounts of haematoxylin and eosin,
-    which otherwise vary by chance around 1.
+    with nuclei, so colour says nothing.
+
+    Args:
+        path: The file to write.
+        kind: `small-cell`, `follicular`, `large-cell` or `stroma`.
+        seed: The same seed and kind give the same slide.
+        size: The width and height in pixels.
+        stain: The amounts of haematoxylin and eosin. By default they vary by chance around 1.
     """
     import tifffile
 
     random = np.random.default_rng((seed, KINDS.index(kind)))
-    amounts = random.uniform(0.8, 1.25, 2)
-    pixels = _section(kind, size, amounts if stain is None else np.array(stain), random)
+    amounts = random.uniform(0.8, 1.25, 2)  # drawn either way, so the stain changes nothing else
+    if stain is not None:
+        amounts = np.array(stain)
+    pixels = _section(kind, size, amounts, random)
     with tifffile.TiffWriter(path) as tiff:
         for shrink in (1, 4):
             tiff.write(

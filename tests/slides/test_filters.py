@@ -3,13 +3,14 @@ import numpy as np
 import pytest
 from helpers import tiles_of, tissue, write_tiff
 
-from lymph_tf import count_nuclei, load_recipe
+from lymph_tf import count_nuclei
 from lymph_tf.settings.schema import STAIN_TARGETS, AugmentSettings
+from lymph_tf.settings.settled import SettledTiles
 from lymph_tf.slides.colour.augment import augment
 from lymph_tf.slides.colour.stain import STAINS, UNMIX, fit_stain, remix
-from lymph_tf.slides.filters.quality import Verdict, judge
+from lymph_tf.slides.filters.quality import Verdict, screen_tile
 
-SETTINGS = load_recipe(set={"tile.mpp": 0.5, "tile.size": 224}).tile
+SETTINGS = SettledTiles(mpp=0.5, size=224)
 
 
 def restained(pixels, haematoxylin, eosin):
@@ -40,7 +41,7 @@ def inked(colour):
     ],
 )
 def test_verdicts(change, verdict):
-    assert judge(change(tissue("small-cell")[:224, :224]), SETTINGS, 0.5) == verdict
+    assert screen_tile(change(tissue("small-cell")[:224, :224]), SETTINGS, 0.5) == verdict
 
 
 def test_a_small_fragment_on_much_glass_is_found(tmp_path):

@@ -63,16 +63,16 @@ def test_every_form_gives_the_same_tissue(tmp_path, way):
 
 def test_our_tiff_reader_agrees_with_openslide(tmp_path):
     aperio(path := tmp_path / "slide.svs")
-    ours, theirs = (
-        s.read_level(0, 50, 70, 200, 100) for s in (open_slide(path), VendorSlide(path))
-    )
-    assert np.abs(ours.astype(int) - theirs).mean() < 1
+    with open_slide(path) as ours, VendorSlide(path) as theirs:
+        first, second = (slide.read_level(0, 50, 70, 200, 100) for slide in (ours, theirs))
+    assert np.abs(first.astype(int) - second).mean() < 1
 
 
 def test_an_aperio_file_without_a_thumbnail_has_all_its_levels(tmp_path):
     aperio(path := tmp_path / "slide.svs")
     write_tiff(path, tissue()[::4, ::4], None, append=True, description="Aperio Image Library")
-    assert open_slide(path).levels == VendorSlide(path).levels != open_slide(path).levels[:1]
+    with open_slide(path) as ours, VendorSlide(path) as theirs:
+        assert ours.levels == theirs.levels and len(ours.levels) == 2
 
 
 def test_boxes_are_level_0_pixels(tmp_path):

@@ -18,8 +18,9 @@ STAINS = np.column_stack([*_HE, np.cross(*_HE)])
 STAINS /= np.linalg.norm(STAINS, axis=0)
 UNMIX = np.linalg.inv(STAINS)
 DENSITY = -np.log((np.arange(256, dtype=np.float32) + 1) / 256)
-_ENOUGH_PIXELS = 100
-_STAINED = 0.15
+_ENOUGH_PIXELS = 100  # the fewest that have a 1st and a 99th percentile
+_STAINED = 0.15  # Macenko's optical density, under which a pixel is transparent
+_MOST_GAIN = 4  # more would turn a flat slide's noise into texture
 
 
 def remix(pixels: Pixels, matrix: Matrix) -> Pixels:
@@ -29,20 +30,24 @@ def remix(pixels: Pixels, matrix: Matrix) -> Pixels:
 
 
 def fit_stain(method: str, target: Sequence[float], sample: Sequence[Pixels]) -> Recolour:
-    """A function that takes this slide's tiles to the target. A blank slide is left alone."""
-    pixels = np.concatenate([tile[::2, ::2].reshape(-1, 3) for tile in sample] or [_NO_PIXELS])
+    """Fit a function that takes this slide's tiles to the target. A blank slide is left alone."""
+    if method == "none" or not sample:
+        return _unchanged
+    pixels = np.concatenate([tile[::2, ::2].reshape(-1, 3) for tile in sample])
     pixels = pixels[DENSITY[pixels].max(axis=1) > 2 * _STAINED]
-    if method == "none" or len(pixels) < _ENOUGH_PIXELS:
-        return lambda tile: tile
+    if len(pixels) < _ENOUGH_PIXELS:
+        return _unchanged
     if method == "macenko":
         return partial(remix, matrix=_macenko(DENSITY[pixels].astype(np.float64), target))
     lab = cv2.cvtColor(pixels[None], cv2.COLOR_RGB2Lab)[0].astype(np.float64)
-    gain = np.clip(np.array(target[3:]) / np.maximum(lab.std(axis=0), 1e-3), 0.25, 4)
+    gain = np.array(target[3:]) / np.maximum(lab.std(axis=0), 1e-3)
+    gain = gain.clip(1 / _MOST_GAIN, _MOST_GAIN)
     table = (np.arange(256)[:, None] - lab.mean(axis=0)) * gain + target[:3]
     return partial(_reinhard, table=table.round().clip(0, 255).astype(np.uint8)[None])
 
 
-_NO_PIXELS = np.zeros((0, 3), np.uint8)
+def _unchanged(pixels: Pixels) -> Pixels:
+    return pixels
 
 
 def _reinhard(pixels: Pixels, table: Pixels) -> Pixels:
@@ -51,6 +56,7 @@ def _reinhard(pixels: Pixels, table: Pixels) -> Pixels:
 
 
 def _macenko(density: Matrix, target: Sequence[float]) -> Matrix:
+    """Find the two stains in these densities, and the map that takes them to the target's."""
     plane = np.linalg.eigh(density.T @ density)[1][:, [2, 1]]
     plane *= np.sign(plane[:, 0].sum())
     along, across = (density @ plane).T

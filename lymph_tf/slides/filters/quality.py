@@ -1,4 +1,4 @@
-"""Judges one tile by its pixels: tissue, pen, folds, bubbles, coverslip edges and blur."""
+"""Screens one tile by its pixels: tissue, pen, folds, bubbles, coverslip edges and blur."""
 
 from enum import IntEnum
 
@@ -56,8 +56,8 @@ def require_brightfield(overview: Pixels) -> None:
         raise SlideError(GREYSCALE)
 
 
-def judge(tile: Pixels, settings: SettledTiles, source_mpp: float) -> Verdict:
-    """`source_mpp` is the file's own pixel size: enlarged pixels are not blur."""
+def screen_tile(tile: Pixels, settings: SettledTiles, source_mpp: float) -> Verdict:
+    """Give one tile its verdict. `source_mpp` is the file's, since enlarging is not blur."""
     mpp, size = settings.scale
     half = resize(tile[: size // 4 * 4, : size // 4 * 4], size // 4 * 2, size // 4 * 2)
     tissue = np.count_nonzero(tissue_mask(resize(half, size // 4, size // 4))) / (size // 4) ** 2

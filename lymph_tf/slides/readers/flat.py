@@ -12,10 +12,13 @@ from lymph_tf.slides.readers.slide import GREYSCALE, Box, Pixels, Slide, over_gl
 
 MAX_PIXELS = 150_000_000  # such a file is decoded whole
 _TOO_LARGE = f"it has over {MAX_PIXELS:,} pixels and no tiles. Save it as a tiled TIFF"
+_MICRONS_PER_INCH = 25400
 _DAMAGE = (OSError, ValueError, SyntaxError)
 
 
 class FlatImage(Slide):
+    """An image that is decoded whole, when it is first read."""
+
     def __init__(self, path: Path) -> None:
         self._path, self._lock = path, threading.Lock()
         self._pixels: Pixels | None = None
@@ -32,9 +35,14 @@ class FlatImage(Slide):
         if Image.getmodebase(mode) == "L" and mode != "P":
             raise SlideError(GREYSCALE)
         self.levels, self.bounds = pyramid([size]), Box(0, 0, *size)
-        self.icc = None if mode == "CMYK" else info.get("icc_profile")
-        if all(dpi := info.get("dpi", (0, 0))):
-            self.mpp = (25400 / float(dpi[0]), 25400 / float(dpi[1]))
+        if mode != "CMYK":  # a CMYK profile says nothing of the RGB that is decoded
+            self.icc = info.get("icc_profile")
+        across, down = info.get("dpi", (0, 0))
+        if across and down:
+            self.mpp = (_MICRONS_PER_INCH / float(across), _MICRONS_PER_INCH / float(down))
+
+    def close(self) -> None:
+        self._pixels = None
 
     def read_level(self, level: int, x: int, y: int, width: int, height: int) -> Pixels:
         with self._lock:

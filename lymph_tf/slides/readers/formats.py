@@ -17,7 +17,7 @@ _SYSTEM_FILES = {"thumbs.db", "desktop.ini", "__macosx"}
 
 
 def open_slide(path: Path) -> Slide:
-    """Open any supported file. Readers are imported as needed, to keep start-up short."""
+    """Open any supported file, for use in a `with` statement."""
     try:
         with path.open("rb") as file:
             start = file.read(4)
@@ -26,6 +26,7 @@ def open_slide(path: Path) -> Slide:
     if not start:
         raise SlideError("it is empty. Copy it again")
     is_tiff = start[:2] in (b"II", b"MM")
+    # Readers are imported as they are needed, to keep start-up short.
     if not is_tiff and path.suffix.lower() not in VENDOR:
         from lymph_tf.slides.readers.flat import FlatImage
 
@@ -40,11 +41,12 @@ def open_slide(path: Path) -> Slide:
         slide = TiffSlide(path)
         if not slide.needs_openslide:
             return slide
+        slide.close()
     return VendorSlide(path)
 
 
 def find_images(folder: Path, suffixes: set[str] = IMAGES) -> tuple[list[Path], list[Path]]:
-    """The slides and images under a folder, in a fixed order, and the files that are neither."""
+    """List the slides and images under a folder, in a fixed order, and then the other files."""
     found: list[Path] = []
     skipped: list[Path] = []
     series: set[str] = set()
@@ -75,7 +77,7 @@ def _visible(name: str) -> bool:
 
 
 def _dicom_series(path: Path) -> str:
-    """Every file of a DICOM series opens the same slide."""
+    """Name the series of a DICOM file. Every file of a series opens the same slide."""
     import openslide
 
     try:
@@ -86,19 +88,13 @@ def _dicom_series(path: Path) -> str:
 
 
 def companions(path: Path) -> list[Path]:
-    """The other files that may hold this slide's pixels."""
+    """List the other files that may hold this slide's pixels."""
     suffix = path.suffix.lower()
     if suffix == ".mrxs":
         return sorted(path.with_suffix("").glob("*"))
-    if suffix in (".vms", ".vmu", ".dcm"):
-        return sorted(
-            other
-            for other in path.parent.iterdir()
-            if other.is_file()
-            and (
-                other.suffix == path.suffix
-                if suffix == ".dcm"
-                else other.name.startswith(path.stem)
-            )
-        )
-    return []
+    if suffix not in (".vms", ".vmu", ".dcm"):
+        return []
+    beside = sorted(other for other in path.parent.iterdir() if other.is_file())
+    if suffix == ".dcm":
+        return [other for other in beside if other.suffix == path.suffix]
+    return [other for other in beside if other.name.startswith(path.stem)]

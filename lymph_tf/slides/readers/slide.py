@@ -3,7 +3,7 @@
 import io
 from abc import ABC, abstractmethod
 from functools import cached_property
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, Self
 
 import cv2
 import numpy as np
@@ -34,6 +34,8 @@ class Box(NamedTuple):
 
 
 class Level(NamedTuple):
+    """One resolution of a slide. `shrink` is the number of level-0 pixels in one of its own."""
+
     width: int
     height: int
     shrink_x: float
@@ -41,7 +43,7 @@ class Level(NamedTuple):
 
 
 def pyramid(sizes: list[tuple[int, int]]) -> list[Level]:
-    """Levels from their sizes. A ratio such as 4.006 is 4 with a rounded size."""
+    """Make levels from their sizes. A ratio such as 4.006 is 4 with a rounded size."""
 
     def shrink(full: int, reduced: int) -> float:
         whole = round(full / reduced)
@@ -51,7 +53,7 @@ def pyramid(sizes: list[tuple[int, int]]) -> list[Level]:
 
 
 def resize(pixels: Pixels, width: int, height: int) -> Pixels:
-    """The one resampling rule, for training and prediction alike."""
+    """Resample an image. Filters differ visibly, so training and prediction share this one."""
     if pixels.shape[:2] == (height, width):
         return pixels
     shrinking = width * height < pixels.shape[0] * pixels.shape[1]
@@ -68,7 +70,7 @@ def mirror_out(pixels: Pixels, size: int) -> Pixels:
 
 
 def over_glass(rgba: Pixels) -> Pixels:
-    """Transparent pixels were never scanned: they become background, not black."""
+    """Turn RGBA into RGB, with the transparent pixels, which were never scanned, white."""
     rgb = np.asarray(cv2.cvtColor(rgba, cv2.COLOR_RGBA2RGB))
     if rgba[..., 3].min() == 255:
         return rgb
@@ -77,7 +79,7 @@ def over_glass(rgba: Pixels) -> Pixels:
 
 
 class Slide(ABC):
-    """A brightfield image with one or more levels. Reading is thread-safe."""
+    """An open brightfield image of one or more levels. Use it in a `with`; threads may share it."""
 
     levels: list[Level]
     bounds: Box  # the scanned part of level 0; QuPath measures from its corner
@@ -85,12 +87,22 @@ class Slide(ABC):
     coarsest_mpp = MAX_MPP  # past it, a stated pixel size is taken for a print resolution
     icc: bytes | None = None
 
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self.close()
+
+    @abstractmethod
+    def close(self) -> None:
+        """Release the file and every pixel that was decoded."""
+
     @abstractmethod
     def read_level(self, level: int, x: int, y: int, width: int, height: int) -> Pixels:
-        """RGB pixels of a rectangle in that level's own coordinates."""
+        """Read the RGB pixels of a rectangle that is given in that level's own coordinates."""
 
     def read(self, box: Box, width: int, height: int) -> Pixels:
-        """A level-0 rectangle, resampled to `width` by `height`."""
+        """Read a rectangle that is given in level-0 pixels, resampled to `width` by `height`."""
         fine_enough = [
             number
             for number, level in enumerate(self.levels)
@@ -106,6 +118,7 @@ class Slide(ABC):
         return resize(self.read_level(number, x, y, across, down), width, height)
 
     def to_srgb(self, pixels: Pixels) -> Pixels:
+        """Convert pixels of this slide from its colour profile, if it has one, to sRGB."""
         if self._colour_transform is None:
             return pixels
         from PIL import Image

@@ -23,7 +23,7 @@ def _largest(tiff: tifffile.TiffFile) -> Any:
 
 
 def find_levels(tiff: tifffile.TiffFile) -> list[list[Any]]:
-    """The pages of each level, largest first. Labels and macro photographs are never among them."""
+    """List the pages of each level, largest first, and never a label or a macro photograph."""
     main = _largest(tiff)
     width, height = _size(main)
     if _chain_is_cut(tiff):
@@ -46,7 +46,7 @@ def find_levels(tiff: tifffile.TiffFile) -> list[list[Any]]:
 
 
 def _chain_is_cut(tiff: tifffile.TiffFile) -> bool:
-    """tifffile stops quietly at a page that lies past the end of the file."""
+    """Tell whether a page lies past the end of the file, where tifffile stops quietly."""
     position = tiff.pages.next_page_offset
     if position is None:
         return False
@@ -54,20 +54,24 @@ def _chain_is_cut(tiff: tifffile.TiffFile) -> bool:
     return any(tiff.filehandle.read(tiff.tiff.offsetsize))
 
 
+def _ome_microns(pixels: dict[str, Any], key: str) -> float:
+    return float(pixels[key]) * _MICRONS.get(pixels.get(f"{key}Unit", "um"), 0)
+
+
 def pixel_size(tiff: tifffile.TiffFile, page: Any) -> tuple[float, float] | None:
-    """Microns per pixel across and down, as the file states it."""
+    """Read the microns per pixel, across and down, that the file states."""
     if tiff.is_svs and (stated := re.search(r"\|\s*MPP\s*=\s*(\d*[.,]?\d+)", page.description)):
-        return (float(stated[1].replace(",", ".")),) * 2
+        mpp = float(stated[1].replace(",", "."))
+        return mpp, mpp
     if tiff.is_ome:
         images = tifffile.xml2dict(tiff.ome_metadata or "")["OME"]["Image"]
         every = [image["Pixels"] for image in (images if isinstance(images, list) else [images])]
         ome = max(every, key=lambda pixels: pixels["SizeX"] * pixels["SizeY"])
         if "PhysicalSizeX" in ome:
-            across, down = (
-                float(ome[key]) * _MICRONS.get(ome.get(f"{key}Unit", "um"), 0)
-                for key in ("PhysicalSizeX", "PhysicalSize" + "XY"["PhysicalSizeY" in ome])
-            )
-            return across, down
+            across = _ome_microns(ome, "PhysicalSizeX")
+            if "PhysicalSizeY" in ome:
+                return across, _ome_microns(ome, "PhysicalSizeY")
+            return across, across
     unit = _TIFF_UNITS.get(page.resolutionunit)
     if tiff.is_imagej:
         unit = _MICRONS.get((tiff.imagej_metadata or {}).get("unit", ""), unit)

@@ -18,14 +18,17 @@ if TYPE_CHECKING:
     from shapely.geometry.base import BaseGeometry
 
 MAX_TILES = 5_000_000
+_ROUNDING = 0.01  # of a tile: a last one that is short by less is still whole
+_GLASS_LENIENCE = 8  # sparse tissue fades on an overview, so this many times less is enough
 _QUPATH_TILE = re.compile(r"\[(?:d=[\d.,]+?,)?x=(\d+),y=(\d+),w=(\d+),h=(\d+)[^\]]*\]")
 
 
 def lay_grid(part: Part, settings: SettledTiles, outline: "BaseGeometry | None") -> Tiles:
-    """Whole tiles from the level-0 origin, so every scan of a section gets the same grid."""
+    """Lay whole tiles from the level-0 origin, so every scan of a section gets the same grid."""
     size = np.array(part.slide.levels[0][:2])
     step = settings.scale.microns / np.array(part.mpp)
-    counts = np.maximum(np.floor(size / step + 0.01), size / step >= settings.min_cover)
+    counts = np.floor(size / step + _ROUNDING)
+    counts[(counts == 0) & (size / step >= settings.min_cover)] = 1  # it will be mirrored out
     first, last = np.zeros(2), counts
     if outline is not None and not outline.is_empty:
         first = np.floor(np.array(outline.bounds[:2]) / step)
@@ -49,7 +52,7 @@ def lay_grid(part: Part, settings: SettledTiles, outline: "BaseGeometry | None")
 
 
 def place_exported_tiles(tiles: Tiles, path: Path, part: Part) -> bool:
-    """A tile that QuPath exported is reported where its name says it was on the slide."""
+    """Place a tile that QuPath exported where its name says. Tell whether the file is one."""
     if not (named := _QUPATH_TILE.search(path.name)):
         return False
     x, y, width, height = map(int, named.groups())
@@ -59,12 +62,13 @@ def place_exported_tiles(tiles: Tiles, path: Path, part: Part) -> bool:
 
 
 def find_on_overview(tiles: Tiles, overview: Overview) -> None:
+    """Record where each tile lies on the overview."""
     zoom = np.divide(overview.pixels.shape[1::-1], overview.area[2:])
     tiles["view"] = (tiles["box"] - np.array([*overview.area[:2], 0, 0])) * np.tile(zoom, 2)
 
 
 def skip_glass(tiles: Tiles, overview: Overview, min_tissue: float) -> None:
-    """A lenient first look. Whatever passes is judged again on its own pixels."""
+    """Mark the tiles that the overview shows to be glass. The rest are screened when read."""
     totals = cv2.integral(tissue_mask(overview.pixels).view(np.uint8))
     limit = overview.pixels.shape[1::-1]
     left, top = np.floor(tiles["view"][:, :2]).astype(int).clip(0, limit).T
@@ -72,5 +76,5 @@ def skip_glass(tiles: Tiles, overview: Overview, min_tissue: float) -> None:
         np.ceil(tiles["view"][:, :2] + tiles["view"][:, 2:]).astype(int).clip(0, limit).T
     )
     tissue = totals[bottom, right] - totals[top, right] - totals[bottom, left] + totals[top, left]
-    glass = tissue < min_tissue / 8 * (right - left) * (bottom - top)
+    glass = tissue < min_tissue / _GLASS_LENIENCE * (right - left) * (bottom - top)
     tiles["verdict"][glass & (tiles["verdict"] == Verdict.NOT_DRAWN)] = Verdict.BACKGROUND

@@ -7,7 +7,7 @@ from functools import cache, lru_cache
 
 import google_crc32c
 
-JPEG_QUALITY = 95
+JPEG_QUALITY = 95  # training should see next to the same pixels as prediction
 
 
 def _varint(number: int) -> bytes:
@@ -19,11 +19,12 @@ def _varint(number: int) -> bytes:
 
 
 def _field(number: int, payload: bytes) -> bytes:
-    """A length-delimited protocol buffer field."""
+    """Encode a length-delimited protocol buffer field."""
     return _varint(number << 3 | 2) + _varint(len(payload)) + payload
 
 
 def _checked(data: bytes) -> bytes:
+    """Append the masked CRC that the TFRecord format defines."""
     crc = google_crc32c.value(data)
     return data + struct.pack("<I", ((crc >> 15 | crc << 17) + 0xA282EAD8) & 0xFFFFFFFF)
 
@@ -38,13 +39,14 @@ def _number(name: str, value: int) -> bytes:
 
 
 def record(jpeg: bytes, box: Sequence[int]) -> bytes:
-    """A framed `tf.train.Example` with `image`, and `x`, `y`, `width`, `height` at level 0."""
+    """Encode a framed `tf.train.Example`: `image`, and `x`, `y`, `width`, `height` at level 0."""
     numbers = map(_number, ("x", "y", "width", "height"), box)
     example = _field(1, b"".join([_entry("image", _field(1, _field(1, jpeg))), *numbers]))
     return _checked(struct.pack("<Q", len(example))) + _checked(example)
 
 
 def count_records(path: str | os.PathLike[str]) -> int:
+    """Count a shard's tiles from their frames, without decoding any."""
     status = os.stat(path)
     return _count(os.fspath(path), status.st_size, status.st_ctime_ns)
 

@@ -13,7 +13,7 @@ from lymph_tf.slides.filters.quality import Verdict
 from lymph_tf.slides.readers.slide import Pixels
 
 Tiles = NDArray[Any]
-THUMBNAIL = 32
+THUMBNAIL = 32  # pixels a side: enough to recognise one picture saved twice
 _FIELDS = np.dtype(
     [
         ("file", "i4"),  # which of the source's files
@@ -28,6 +28,7 @@ _FIELDS = np.dtype(
 
 
 def new_tiles(count: int) -> Tiles:
+    """Make the records of tiles that have not been read yet."""
     tiles = np.zeros(count, _FIELDS)
     tiles["verdict"], tiles["nuclei"], tiles["view"] = Verdict.NOT_DRAWN, -1, np.nan
     return tiles
@@ -39,7 +40,7 @@ def to_jpeg(pixels: Pixels, quality: int = 88) -> bytes:
 
 @dataclass
 class Survey:
-    """It names no path or case, so it serves the same content under any name."""
+    """What tiling found in one source. It names no path or case, so a renamed copy shares it."""
 
     tiles: Tiles
     overview: bytes  # JPEG
@@ -58,7 +59,10 @@ class Survey:
         return {verdict: int(counted[verdict]) for verdict in Verdict}
 
     def paths(self, source: Path) -> list[Path]:
-        return [source / name for name in self.files] or [source]
+        """List the source's files, in the order that the tiles' `file` numbers them."""
+        if not self.files:
+            return [source]
+        return [source / name for name in self.files]
 
     def save(self, folder: Path) -> None:
         np.save(folder / "tiles.npy", self.tiles)

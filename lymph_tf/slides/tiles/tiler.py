@@ -2,20 +2,20 @@
 
 import math
 from collections.abc import Callable, Iterator, Sequence
-from functools import cached_property, lru_cache
-from pathlib import Path
-from typing import Any, NamedTuple
+from contextlib import ExitStack
+from functools import cached_property
+from typing import Any, NamedTuple, Self
 
 import cv2
 import numpy as np
 
 from lymph_tf.errors import ScaleError, SlideError
-from lymph_tf.jobs.worker import in_threads, tell, threads
+from lymph_tf.jobs.worker import in_threads, tell
 from lymph_tf.settings.schema import STAIN_TARGETS
 from lymph_tf.settings.settled import SettledTiles
 from lymph_tf.slides.colour.stain import Recolour, fit_stain
 from lymph_tf.slides.filters.cellularity import count_nuclei
-from lymph_tf.slides.filters.quality import Verdict, judge, require_brightfield
+from lymph_tf.slides.filters.quality import Verdict, require_brightfield, screen_tile
 from lymph_tf.slides.readers.slide import (
     UNSCANNED,
     Box,
@@ -24,37 +24,51 @@ from lymph_tf.slides.readers.slide import (
     mirror_out,
     resize,
 )
-from lymph_tf.slides.source import Part, Source, require_fine_enough, require_mostly_readable
+from lymph_tf.slides.source import (
+    MOST_NOTES,
+    Part,
+    Source,
+    require_fine_enough,
+    require_mostly_readable,
+)
 from lymph_tf.slides.tiles import grid
+from lymph_tf.slides.tiles.open_files import OpenFiles
 from lymph_tf.slides.tiles.overview import Overview, make_overview
 from lymph_tf.slides.tiles.survey import THUMBNAIL, Survey, Tiles, new_tiles, to_jpeg
 
 _FEW_TILES = 64  # reading this many costs less than finding the glass first
-_CONTACT_SHEET_TILES = 1024
-_STAIN_SAMPLE = 48
+_CONTACT_SHEET_TILES = 1024  # more would be too small to see
+_CONTACT_SHEET_WIDTH = 1536
+_STAIN_SAMPLE = 48  # tiles: enough pixels for stable percentiles, and read in a moment
 _RUN = 16  # tiles that one thread reads in a row, sharing the file's blocks
 
 
 class Tile(NamedTuple):
+    """A tile that passed the filters. `number` is its row in `Tiler.tiles`."""
+
     number: int
     scanned: Pixels
     pixels: Pixels  # after stain normalisation
-    extra: Any
+    extra: Any  # what the caller's `also` made of the pixels
 
 
 def read_box(part: Part, box: Sequence[float], mpp: float, settings: SettledTiles) -> Pixels:
-    """A level-0 rectangle at `mpp` microns per pixel, under the recipe's colour policy."""
+    """Read a level-0 rectangle at `mpp` microns per pixel, under the recipe's colour policy."""
     area = Box(*map(float, box))
 
     def side(pixels: float, own_mpp: float) -> int:
-        whole_tile = abs(pixels - settings.scale.microns / own_mpp) <= 1
-        return max(1, round((settings.scale.microns if whole_tile else pixels * own_mpp) / mpp))
+        microns = pixels * own_mpp
+        if abs(pixels - settings.scale.microns / own_mpp) <= 1:  # a whole tile, but for rounding
+            microns = settings.scale.microns
+        return max(1, round(microns / mpp))
 
     pixels = part.slide.read(area, side(area.width, part.mpp[0]), side(area.height, part.mpp[1]))
     return part.slide.to_srgb(pixels) if settings.colour == "srgb" else pixels
 
 
 class Tiler:
+    """Lays a grid over a source and reads its tiles. Use it in a `with` statement."""
+
     def __init__(self, source: Source, settings: SettledTiles) -> None:
         self._source, self._settings = source, settings
         self._files = source.files()
@@ -63,18 +77,27 @@ class Tiler:
         self._thumbnails = np.zeros((len(self._files), THUMBNAIL, THUMBNAIL), np.uint8)
         self._overview: Overview | None = None
         self._origins: set[tuple[str, float, float] | None] = set()
-        self._part = lru_cache(2 * threads())(self._open)
-        self.tiles: Tiles = np.concatenate([self._lay(n) for n in range(len(self._files))])
+        self._overview_mpp: float | None = None
+        self._open_files = OpenFiles(source, self._files, self._notes)
+        try:
+            self.tiles: Tiles = np.concatenate([self._lay(n) for n in range(len(self._files))])
+        except BaseException:
+            self.close()
+            raise
         self._picture = self._overview.pixels if self._overview else self._blank_contact_sheet()
         self._worth_reading = self.candidates
         if not len(self.tiles):
             self._notes.append(f"it is smaller than one tile of {settings.scale.microns:.0f} µm")
 
-    def __enter__(self) -> "Tiler":
+    def __enter__(self) -> Self:
         return self
 
     def __exit__(self, *_: object) -> None:
-        self._part.cache_clear()
+        self.close()
+
+    def close(self) -> None:
+        """Close the source's files. `tiles` and `survey` still serve afterwards."""
+        self._open_files.close()
 
     @property
     def candidates(self) -> Tiles:
@@ -82,15 +105,16 @@ class Tiler:
         return np.flatnonzero(self.tiles["verdict"] == Verdict.NOT_DRAWN)
 
     def read(self, numbers: Tiles, also: Callable[[Pixels], Any] | None = None) -> Iterator[Tile]:
-        """The tiles among `numbers` that pass. `also` runs on each, in the reading threads."""
+        """Yield the tiles among `numbers` that pass. The reading threads run `also` on each."""
         normalise = self._normalise
 
         def visit(run: Tiles) -> list[Tile]:
             passed = []
             for number in run:
-                if (scanned := self._judged(number)) is not None:
+                if (scanned := self._read_and_screen(number)) is not None:
                     pixels = normalise(scanned)
-                    passed.append(Tile(int(number), scanned, pixels, also and also(pixels)))
+                    extra = also(pixels) if also else None
+                    passed.append(Tile(int(number), scanned, pixels, extra))
             return passed
 
         runs = [numbers[start : start + _RUN] for start in range(0, len(numbers), _RUN)]
@@ -99,11 +123,12 @@ class Tiler:
             tell(done / len(runs))
 
     def normaliser(self, settings: SettledTiles) -> Recolour:
-        """Fitted on the same tiles of this source, whichever are read afterwards."""
+        """Fit stain normalisation on a fixed sample of tiles, whichever are read afterwards."""
         target = settings.stain_target or STAIN_TARGETS[settings.stain]
         return fit_stain(settings.stain, target, [] if settings.stain == "none" else self._sample)
 
     def survey(self) -> Survey:
+        """Sum up the tiles read so far. Raises `SlideError` if too many of them are damaged."""
         verdicts = self.tiles["verdict"]
         corrupt = np.count_nonzero(verdicts == Verdict.CORRUPT)
         unseen = (Verdict.BACKGROUND, Verdict.OUTSIDE_ANNOTATION, Verdict.NOT_DRAWN)
@@ -112,17 +137,14 @@ class Tiler:
             self._notes.append(f"{corrupt} of its tiles cannot be read")
         if self._is_folder:
             require_brightfield(self._picture)
-        origin = next(iter(self._origins)) if len(self._origins) == 1 else None
-        zoom = self._overview.area.width / self._picture.shape[1] if self._overview else None
-        return Survey(
-            self.tiles,
-            to_jpeg(self._picture),
-            self._thumbnails,
-            [p.relative_to(self._source.path).as_posix() for p in self._files if self._is_folder],
-            origin and origin[1:],
-            zoom and zoom * self._part(0).mpp[0],
-            sorted(set(self._notes))[:20],
-        )
+        survey = Survey(self.tiles, to_jpeg(self._picture), self._thumbnails)
+        survey.mpp, survey.notes = self._overview_mpp, sorted(set(self._notes))[:MOST_NOTES]
+        if self._is_folder:
+            survey.files = [path.relative_to(self._source.path).as_posix() for path in self._files]
+        origin, *others = self._origins or [None]
+        if origin and not others:
+            survey.origin = origin[1:]
+        return survey
 
     @cached_property
     def _normalise(self) -> Recolour:
@@ -133,26 +155,28 @@ class Tiler:
         sample: list[Pixels] = []
         before = self.tiles.copy()
         for number in np.random.default_rng(0).permutation(self._worth_reading):
-            if (tile := self._judged(number)) is not None:
+            if (tile := self._read_and_screen(number)) is not None:
                 sample.append(tile)
             if len(sample) == _STAIN_SAMPLE:
                 break
         self.tiles[:] = before
         return sample
 
-    def _open(self, file: int) -> Part:
-        return Part.open(self._source, self._files[file], self._notes)
-
     def _lay(self, file: int) -> Tiles:
-        try:
-            part = self._part(file)
-        except SlideError as error:
-            if not self._is_folder or isinstance(error, ScaleError):
-                raise
-            self._notes.append(f"{self._files[file].name}: {error}")
-            tiles = new_tiles(1)
-            tiles["file"], tiles["verdict"] = file, Verdict.CORRUPT
-            return tiles
+        """Lay one file's grid. A patch that does not open counts as one corrupt tile."""
+        with ExitStack() as stack:
+            try:
+                part = stack.enter_context(self._open_files.borrow(file))
+            except SlideError as error:
+                if not self._is_folder or isinstance(error, ScaleError):
+                    raise
+                self._notes.append(f"{self._files[file].name}: {error}")
+                tiles = new_tiles(1)
+                tiles["file"], tiles["verdict"] = file, Verdict.CORRUPT
+                return tiles
+            return self._lay_open(file, part)
+
+    def _lay_open(self, file: int, part: Part) -> Tiles:
         settings, path = self._settings, self._files[file]
         require_fine_enough(max(part.mpp), settings)
         area, outline = part.slide.bounds, None
@@ -182,26 +206,28 @@ class Tiler:
                 shown = overview.pixels
                 shown = part.slide.to_srgb(shown) if settings.colour == "srgb" else shown
                 self._overview = Overview(shown, overview.area)
+                self._overview_mpp = overview.area.width / shown.shape[1] * part.mpp[0]
         return tiles
 
     def _blank_contact_sheet(self) -> Pixels:
-        """A folder has no overview, so its first tiles are laid side by side as they are read."""
+        """Make room for a folder's first tiles, side by side: it has no other overview."""
         shown = self.candidates[:_CONTACT_SHEET_TILES]
         across = max(1, math.ceil(math.sqrt(1.5 * len(shown))))
-        cell = min(self._settings.scale.size, 1536 // across)
+        cell = min(self._settings.scale.size, _CONTACT_SHEET_WIDTH // across)
         rows, columns = np.divmod(np.arange(len(shown)), across)
         self.tiles["view"] = np.nan
         self.tiles["view"][shown] = cell * np.column_stack([columns, rows, np.ones((len(rows), 2))])
         return np.full((cell * (rows.max(initial=0) + 1), cell * across, 3), UNSCANNED, np.uint8)
 
-    def _judged(self, number: int) -> Pixels | None:
+    def _read_and_screen(self, number: int) -> Pixels | None:
+        """Read one tile and record its verdict. Return its pixels if it is kept."""
         record, settings = self.tiles[number], self._settings
         mpp, size = settings.scale
         try:
-            part = self._part(int(record["file"]))
-            tile = mirror_out(read_box(part, record["box"], mpp, settings), size)[:size, :size]
-            if self._is_folder:
-                self._show(record, part, tile)
+            with self._open_files.borrow(int(record["file"])) as part:
+                tile = mirror_out(read_box(part, record["box"], mpp, settings), size)[:size, :size]
+                if self._is_folder:
+                    self._show(record, part, tile)
         except SlideError as error:
             if self._is_folder:
                 self._notes.append(f"{self._files[record['file']].name}: {error}")
@@ -209,7 +235,7 @@ class Tiler:
                 raise
             record["verdict"] = Verdict.CORRUPT
             return None
-        verdict = judge(tile, settings, max(part.mpp))
+        verdict = screen_tile(tile, settings, max(part.mpp))
         if verdict == Verdict.KEPT and settings.min_nuclei:
             record["nuclei"] = count_nuclei(tile, mpp)
             if record["nuclei"] < settings.min_nuclei:
@@ -230,14 +256,28 @@ def _thumbnail(pixels: Pixels) -> Pixels:
     return np.asarray(cv2.cvtColor(resize(pixels, THUMBNAIL, THUMBNAIL), cv2.COLOR_RGB2GRAY))
 
 
+class Rereader:
+    """Reads a source's surveyed tiles again, at any scale. Use it in a `with` statement."""
+
+    def __init__(self, source: Source, survey: Survey, settings: SettledTiles) -> None:
+        self._open_files = OpenFiles(source, survey.paths(source.path), [])
+        self._settings = settings
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self._open_files.close()
+
+    def read(self, tile: Any, mpp: float) -> Pixels:
+        """Read one record of `Survey.tiles` as it was scanned, at `mpp` microns per pixel."""
+        with self._open_files.borrow(int(tile["file"])) as part:
+            return read_box(part, tile["box"], mpp, self._settings)
+
+
 def read_again(
     source: Source, survey: Survey, tile: Any, mpp: float, settings: SettledTiles
 ) -> Pixels:
-    """A surveyed tile as it was scanned, at any scale."""
-    path = source.path / survey.files[tile["file"]] if survey.files else source.path
-    return read_box(_last_opened(source, path, path.stat().st_ctime_ns), tile["box"], mpp, settings)
-
-
-@lru_cache(maxsize=1)
-def _last_opened(source: Source, path: Path, changed: int) -> Part:
-    return Part.open(source, path, [])
+    """Read one surveyed tile again. For many, a `Rereader` opens the slide only once."""
+    with Rereader(source, survey, settings) as rereader:
+        return rereader.read(tile, mpp)
