@@ -64,7 +64,6 @@ def vote_run(shared, sheet, small):
 @pytest.fixture(scope="session")
 def attention_run(shared, sheet, small):
     short = {"train.epochs": 40, "train.learning_rate": 0.0005, "tile.min_nuclei": 2}
-    # Views are seeded by the encoder file's hash, which differs each time that it is saved.
     short["train.views"] = 0
     return trained(shared / "attention", sheet, "dlbcl-mil", small | short | {"split.folds": 2})
 

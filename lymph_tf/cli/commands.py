@@ -1,8 +1,8 @@
-"""One command per verb. Each passes its arguments, by name, to the function of the same name."""
+"""One command per verb. Each passes its arguments to the function of the same name."""
 
 import json as json_format
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, Any
 
 import typer
 from typer import Argument, Option
@@ -10,6 +10,7 @@ from typer import Argument, Option
 import lymph_tf
 from lymph_tf.cli import options as o
 from lymph_tf.cli import printing
+from lymph_tf.workflows.options import InputOptions, LabelOptions, TrainingOptions, WorkOptions
 
 # Plain help, because importing Rich would double the time that it takes.
 app = typer.Typer(
@@ -40,14 +41,10 @@ def _about(
 
 
 @app.command()
-def demo(
-    folder: Annotated[Path, Argument(metavar="DIR")],
-    cache: o.Cache = None,
-    workers: o.Workers = None,
-    device: o.Device = "auto",
-) -> None:
+@o.shares(WorkOptions)
+def demo(folder: Annotated[Path, Argument(metavar="DIR")], **options: Any) -> None:
     """Make a synthetic cohort, train, predict and report."""
-    done = lymph_tf.demo(**locals())
+    done = lymph_tf.demo(folder, **options)
     print("All slides in this demo are synthetic.")
     printing.scores(done.run)
     printing.cases(done.predictions)
@@ -63,79 +60,63 @@ def recipes(name: Annotated[str | None, Argument(metavar="[NAME]")] = None) -> N
 
 
 @app.command()
-def check(
-    sheet: o.Sheet,
-    recipe: o.Recipe = "default",
-    set: o.Set = None,
-    mpp: o.Mpp = None,
-    label_column: o.LabelColumn = None,
-    rows_are_patients: o.RowsArePatients = False,
-    cache: o.Cache = None,
-    workers: o.Workers = None,
-    device: o.Device = "auto",
-    scheduler: o.Scheduler = None,
-) -> None:
+@o.shares(TrainingOptions)
+def check(sheet: o.Sheet, recipe: o.Recipe = "default", set: o.Set = None, **options: Any) -> None:
     """List every problem of a sheet at once, or print the plan."""
-    printing.table(lymph_tf.check(**locals()).summary().items())
+    printing.table(lymph_tf.check(sheet, recipe=recipe, set=set, **options).summary().items())
     print("No problems found.")
 
 
 @app.command()
+@o.shares(InputOptions)
 def tile(
     inputs: o.Inputs,
     out: o.Out,
     recipe: o.Recipe = "default",
     set: o.Set = None,
-    mpp: o.Mpp = None,
     overwrite: o.Overwrite = False,
-    cache: o.Cache = None,
-    workers: o.Workers = None,
-    device: o.Device = "auto",
-    scheduler: o.Scheduler = None,
+    **options: Any,
 ) -> None:
     """Write TFRecord shards, previews and tile counts."""
-    printing.cases(lymph_tf.tile(**locals()))
+    printing.cases(
+        lymph_tf.tile(inputs, out, recipe=recipe, set=set, overwrite=overwrite, **options)
+    )
 
 
 @app.command()
+@o.shares(InputOptions)
 def embed(
     inputs: o.Inputs,
     out: o.Out,
     recipe: o.Recipe = "default",
     set: o.Set = None,
-    mpp: o.Mpp = None,
     overwrite: o.Overwrite = False,
-    cache: o.Cache = None,
-    workers: o.Workers = None,
-    device: o.Device = "auto",
-    scheduler: o.Scheduler = None,
+    **options: Any,
 ) -> None:
     """Write one HDF5 file of features per slide."""
-    printing.cases(lymph_tf.embed(**locals()))
+    printing.cases(
+        lymph_tf.embed(inputs, out, recipe=recipe, set=set, overwrite=overwrite, **options)
+    )
 
 
 @app.command()
+@o.shares(TrainingOptions)
 def train(
     sheet: o.Sheet,
     out: o.Out,
     recipe: o.Recipe = "default",
     set: o.Set = None,
-    mpp: o.Mpp = None,
-    label_column: o.LabelColumn = None,
-    rows_are_patients: o.RowsArePatients = False,
     overwrite: o.Overwrite = False,
-    cache: o.Cache = None,
-    workers: o.Workers = None,
-    device: o.Device = "auto",
-    scheduler: o.Scheduler = None,
+    **options: Any,
 ) -> None:
     """Go from a sheet to a model, its test scores and a report."""
-    run = lymph_tf.train(**locals())
+    run = lymph_tf.train(sheet, out, recipe=recipe, set=set, overwrite=overwrite, **options)
     print(f"Model: {run.model}")
     printing.scores(run)
 
 
 @app.command()
+@o.shares(InputOptions)
 def predict(
     model: o.Model,
     inputs: o.Inputs,
@@ -143,46 +124,46 @@ def predict(
     quick: Annotated[
         bool, Option("--quick", help="Stop reading a case once its vote is settled.")
     ] = False,
-    mpp: o.Mpp = None,
     overwrite: o.Overwrite = False,
-    cache: o.Cache = None,
-    workers: o.Workers = None,
-    device: o.Device = "auto",
-    scheduler: o.Scheduler = None,
+    **options: Any,
 ) -> None:
     """Call each case, or send it to review."""
-    printing.cases(lymph_tf.predict(**locals()))
+    printing.cases(
+        lymph_tf.predict(model, inputs, out, quick=quick, overwrite=overwrite, **options)
+    )
 
 
 @app.command()
+@o.shares(LabelOptions, "label_column")
 def evaluate(
     out: Annotated[Path, Argument(metavar="OUT", help="The folder that predict wrote.")],
     sheet: o.Sheet,
-    label_column: o.LabelColumn = None,
+    **options: Any,
 ) -> None:
     """Score predictions against labels."""
-    printing.scores(lymph_tf.evaluate(**locals()))
+    printing.scores(lymph_tf.evaluate(out, sheet, **options))
 
 
 @app.command()
+@o.shares(InputOptions)
 def explain(
     model: o.Model,
     inputs: o.Inputs,
     out: o.Out,
     method: Annotated[str, Option(help="smoothgrad, gradcam, occlusion or lime.")] = "gradcam",
     tiles: o.Tiles = 3,
-    mpp: o.Mpp = None,
     overwrite: o.Overwrite = False,
-    cache: o.Cache = None,
-    workers: o.Workers = None,
-    device: o.Device = "auto",
-    scheduler: o.Scheduler = None,
+    **options: Any,
 ) -> None:
     """Map what drives the model in the most telling tiles."""
-    printing.cases(lymph_tf.explain(**locals()))
+    results = lymph_tf.explain(
+        model, inputs, out, method=method, tiles=tiles, overwrite=overwrite, **options
+    )
+    printing.cases(results)
 
 
 @app.command()
+@o.shares(LabelOptions)
 def nuclei(
     model: o.Model,
     inputs: o.Inputs,
@@ -192,52 +173,53 @@ def nuclei(
         Option(metavar="DIR", help="A local StarDist model, in place of 2D_versatile_he."),
     ] = None,
     tiles: o.Tiles = 10,
-    mpp: o.Mpp = None,
-    label_column: o.LabelColumn = None,
     overwrite: o.Overwrite = False,
-    cache: o.Cache = None,
-    workers: o.Workers = None,
-    device: o.Device = "auto",
-    scheduler: o.Scheduler = None,
+    **options: Any,
 ) -> None:
     """Measure the nuclei in the tiles that weigh most."""
-    printing.cases(lymph_tf.nuclei(**locals()))
+    results = lymph_tf.nuclei(
+        model, inputs, out, stardist=stardist, tiles=tiles, overwrite=overwrite, **options
+    )
+    printing.cases(results)
 
 
 @app.command()
+@o.shares(WorkOptions, "workers", "device")
 def benchmark(
     model: Annotated[
         str, Argument(metavar="MODEL", help="A RUN/model folder, or a backbone's name.")
     ],
     steps: Annotated[int, Option(help="How many single patches to time.")] = 1000,
     json: Annotated[bool, Option("--json", help="Print JSON in place of a table.")] = False,
-    workers: o.Workers = None,
-    device: o.Device = "auto",
+    **options: Any,
 ) -> None:
     """Measure latency and throughput."""
-    found = lymph_tf.benchmark(model, steps=steps, workers=workers, device=device)
+    found = lymph_tf.benchmark(model, steps=steps, **options)
     if json:
         print(json_format.dumps(found, indent=1))
     else:
-        printing.table(
-            (k, f"{v:.2f}" if isinstance(v, float) else str(v or "none")) for k, v in found.items()
-        )
+        printing.table((name, _shown(value)) for name, value in found.items())
+
+
+def _shown(value: object) -> str:
+    return f"{value:.2f}" if isinstance(value, float) else str(value or "none")
 
 
 @app.command()
 def fetch(recipe: o.Recipe = "default", set: o.Set = None) -> None:
     """Download a recipe's weights, for machines without internet."""
-    print(lymph_tf.fetch(**locals()) or "This recipe needs no weights.")
+    print(lymph_tf.fetch(recipe, set=set) or "This recipe needs no weights.")
 
 
 @app.command()
+@o.shares(WorkOptions, "cache")
 def cache(
     clear: Annotated[
         bool, Option("--clear", help="Delete it. Runs and models are not touched.")
     ] = False,
-    cache: o.Cache = None,
+    **options: Any,
 ) -> None:
     """Show the cache's size, or clear it."""
-    stages = lymph_tf.cache(**locals())
+    stages = lymph_tf.cache(clear=clear, **options)
     printing.table((s.folder, f"{s.entries:,} entries", f"{s.bytes / 1e6:,.1f} MB") for s in stages)
     print(f"{'Cleared' if clear else 'Total'}: {sum(s.bytes for s in stages) / 1e6:,.1f} MB")

@@ -1,9 +1,15 @@
 """Arguments and options that several commands share."""
 
+from collections.abc import Callable
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, TypeVar
 
 from typer import Argument, Option
+
+from lymph_tf.store.paths import PathLike
+from lymph_tf.workflows.options import declared, with_parameters
+
+_Command = TypeVar("_Command", bound=Callable[..., None])
 
 Sheet = Annotated[
     Path, Argument(metavar="SHEET", help="CSV, TSV or xlsx with case_id, path and label.")
@@ -22,19 +28,24 @@ Recipe = Annotated[
 Set = Annotated[
     list[str] | None, Option(metavar="KEY=VALUE", help="Override a recipe key; repeat for more.")
 ]
-Mpp = Annotated[float | None, Option(help="µm/px of files that state none, or an implausible one.")]
-LabelColumn = Annotated[
-    str | None, Option(help="The sheet's column of labels, if it is not `label`.")
-]
-RowsArePatients = Annotated[
-    bool,
-    Option(
-        "--rows-are-patients", help="The sheet has no case ids, and each row is another patient."
-    ),
-]
-Tiles = Annotated[int, Option(help="How many of each case's weightiest tiles to look at.")]
+Tiles = Annotated[int, Option(help="How many of each case's most telling tiles to look at.")]
 Overwrite = Annotated[bool, Option("--overwrite", help="Replace this command's finished results.")]
-Cache = Annotated[Path | None, Option(help="Folder for per-slide work and checkpoints.")]
-Workers = Annotated[int | None, Option(help="Cores for per-slide work; all by default.")]
-Device = Annotated[str, Option(help="auto, cpu or gpu.")]
-Scheduler = Annotated[str | None, Option(metavar="ADDRESS", help="Run on this Dask cluster.")]
+
+
+def shares(group: type, *only: str) -> Callable[[_Command], _Command]:
+    """Give a command's `**options` those of a group in `workflows.options`, or `only` some."""
+    shared = []
+    for parameter, about in declared(group):
+        if only and parameter.name not in only:
+            continue
+        kind = Path | None if parameter.annotation == PathLike | None else parameter.annotation
+        option = Option(
+            f"--{parameter.name.replace('_', '-')}", help=about.text, metavar=about.metavar
+        )
+        shared.append(parameter.replace(annotation=Annotated[kind, option]))
+
+    def extend(command: _Command) -> _Command:
+        command.__dict__["__signature__"] = with_parameters(command, shared)
+        return command
+
+    return extend

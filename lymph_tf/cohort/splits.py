@@ -39,7 +39,7 @@ def make_splits(cases: Sequence[Case], settings: SettledSplit, seed: int) -> lis
     if any(case.split for case in cases):
         tests = [_from_sheet(cases)]
     elif settings.by == "site":
-        tests = _by_site(cases, settings.folds, random)
+        tests = _by_site(cases, settings.folds, seed)
     else:
         refuse(
             f"Class {label!r} has {count} case{'s' * (count > 1)}, too few to train, validate and "
@@ -116,17 +116,17 @@ def _from_sheet(cases: Sequence[Case]) -> set[str]:
     return test
 
 
-def _by_site(cases: Sequence[Case], folds: int, random: np.random.Generator) -> list[set[str]]:
-    sites: dict[str, set[str]] = defaultdict(set)
-    for case in cases:
-        sites[case.site].add(case.id)
-    if "" in sites or len(sites) < 2:
+def _by_site(cases: Sequence[Case], folds: int, seed: int) -> list[set[str]]:
+    """Return test sets that keep each site whole, and the classes as even as that allows."""
+    from sklearn.model_selection import StratifiedGroupKFold
+
+    labels, sites = [case.label for case in cases], [case.site for case in cases]
+    if "" in sites or len(set(sites)) < 2:
         refuse(
             ["split.by=site needs two sites or more. Fill the sheet's site column on every row."]
         )
-    groups = list(sites.values())
-    groups = [groups[i] for i in random.permutation(len(groups))]
-    tests: list[set[str]] = [set() for _ in range(min(len(groups), folds if folds > 1 else 5))]
-    for group in sorted(groups, key=len, reverse=True):
-        min(tests, key=len).update(group)
+    parts = min(len(set(sites)), folds if folds > 1 else 5, max(Counter(labels).values()))
+    splitter = StratifiedGroupKFold(max(2, parts), shuffle=True, random_state=seed)
+    tests = [{cases[n].id for n in test} for _, test in splitter.split(labels, labels, sites)]
+    tests = [test for test in tests if test]
     return tests if folds > 1 else [min(tests, key=len)]

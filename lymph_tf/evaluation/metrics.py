@@ -7,7 +7,8 @@ import numpy as np
 
 from lymph_tf.arrays import Array
 from lymph_tf.evaluation.results import ClassPerformance, Estimate, Performance, QualityControlCell
-from lymph_tf.model.rule import ballots, is_confident, leading, vote
+from lymph_tf.model.pooling.vote import ballots, vote
+from lymph_tf.model.rule import is_confident, leading
 
 QC_THRESHOLDS = (0.5, 0.6, 0.7, 0.8, 0.9)
 _RESAMPLES = 1000

@@ -1,98 +1,123 @@
-"""Saliency maps for a case's most telling tiles."""
+"""Saliency maps, which show what in a tile speaks for its case's leading class."""
 
-from collections.abc import Iterable
-from functools import lru_cache
-from typing import Any
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from dataclasses import dataclass
+from functools import cache, lru_cache
+from typing import TYPE_CHECKING
 
 import numpy as np
 
 from lymph_tf.arrays import Array
+from lymph_tf.errors import InputError
 from lymph_tf.explanation import perturbation
-from lymph_tf.explanation.telling_tiles import Site, caption
-from lymph_tf.extraction.encoders import run_encoder, run_head
-from lymph_tf.inference.results import Findings, Place
-from lymph_tf.model.bundle import Bundle, Net
-from lymph_tf.model.rule import Rule
-from lymph_tf.report.overlays import to_png
-from lymph_tf.report.pages import SECTION, write_page
-from lymph_tf.report.tile_figures import saliency_figure
-from lymph_tf.settings.settled import SettledTiles
+from lymph_tf.extraction.extracted import KeptTile
+from lymph_tf.inference.predictor import Predictor
+from lymph_tf.model.bundle import Net
 from lymph_tf.slides.colour.stain import Recolour
-from lymph_tf.slides.readers.slide import mirror_out
+from lymph_tf.slides.readers.slide import Pixels, mirror_out
 from lymph_tf.slides.source import Source
 from lymph_tf.slides.tiles.tiler import Tiler
 
-METHODS = {
-    "smoothgrad": ("SmoothGrad", "the pixels to which the evidence is most sensitive"),
-    "gradcam": ("Grad-CAM", "the areas whose features raise the evidence most"),
-    "occlusion": ("Occlusion", "the areas whose covering lowers the evidence most"),
-    "lime": ("LIME", "the superpixels that add most to the evidence"),
-}
+if TYPE_CHECKING:
+    from lymph_tf.nets.gradients import Gradients
 
 
-def explain_tiles(
-    bundle: Bundle,
-    settings: SettledTiles,
-    method: str,
-    findings: Findings,
-    places: list[Place],
-    site: Site,
-) -> list[dict[str, Any]]:
-    assert findings.pooled
-    contrast, (mpp, size) = _contrast(bundle.facts.rule, findings.pooled.winner), settings.scale
-    normalisers: dict[Source, Recolour] = {}
-    rows, figures = [], []
-    for rank, place in enumerate(places, 1):
-        scanned = place.pixels(mpp, settings)
-        tile, source = mirror_out(scanned, size)[:size, :size], place.slide.source
-        if settings.stain != "none" and source not in normalisers:
-            normalisers[source] = Tiler(source, settings).normaliser(settings)
-        seen = normalisers[source](tile) if normalisers else tile
-        saliency = _saliency(bundle, method, seen, contrast).astype(np.float32)
-        np.save(site.file(f"{rank}.npy"), saliency)
-        site.file(f"{rank}.png").write_bytes(to_png(saliency_figure(tile, saliency)))
-        files = {"map": f"{site.inside}/{rank}.npy", "figure": f"{site.inside}/{rank}.png"}
-        rows.append({"case_id": findings.case_id, **place.row(), "class": findings.leader, **files})
-        mirrored = "; smaller than a tile, so mirrored out" * (min(scanned.shape[:2]) < size)
-        figures.append(files | {"caption": caption(place) + mirrored})
-    name, meaning = METHODS[method]
-    write_page(
-        site.file(SECTION),
-        SECTION,
-        model=bundle.key,
-        title=f"{name} for {findings.leader}",
-        about=f"The tile, its map, and both together. Red marks {meaning}.",
-        measures={},
-        figures=figures,
-    )
-    return rows
+@dataclass(frozen=True)
+class Method:
+    name: str
+    title: str
+    meaning: str  # what the map's highest values mark
+    # From a model, a tile and weights for the head's outputs to a value for each pixel.
+    compute: Callable[[Predictor, Pixels, Array], Array]
 
 
-def _contrast(rule: Rule, winner: int) -> Array:
-    """A class's evidence is its logit less the others', which never saturates."""
-    own = rule.merging[:, winner]
-    contrast = own / own.sum() - (1 - own) / (1 - own).sum()
-    return np.concatenate([np.zeros(len(own) * (rule.pooling == "attention")), contrast])
+@dataclass(frozen=True)
+class SaliencyMap:
+    tile: KeptTile
+    pixels: Pixels  # as scanned, at the model's scale
+    values: Array
+    is_mirrored: bool  # whether the image was smaller than a tile
 
 
-def _saliency(bundle: Bundle, method: str, tile: Array, contrast: Array) -> Array:
-    encoder = bundle.encoder
-    assert encoder
+def _smoothgrad(predictor: Predictor, tile: Pixels, weights: Array) -> Array:
+    return _to_unit(_gradients(predictor.encoder, predictor.bundle.head).smoothgrad(tile, weights))
 
+
+def _gradcam(predictor: Predictor, tile: Pixels, weights: Array) -> Array:
+    return _to_unit(_gradients(predictor.encoder, predictor.bundle.head).gradcam(tile, weights))
+
+
+def _occlusion(predictor: Predictor, tile: Pixels, weights: Array) -> Array:
+    return perturbation.occlusion(tile, _evidence(predictor, weights))
+
+
+def _lime(predictor: Predictor, tile: Pixels, weights: Array) -> Array:
+    return perturbation.lime(tile, _evidence(predictor, weights))
+
+
+METHODS = (
+    Method(
+        "smoothgrad",
+        "SmoothGrad",
+        "the pixels to which the evidence is most sensitive",
+        _smoothgrad,
+    ),
+    Method("gradcam", "Grad-CAM", "the areas whose features raise the evidence most", _gradcam),
+    Method(
+        "occlusion", "Occlusion", "the areas whose covering lowers the evidence most", _occlusion
+    ),
+    Method("lime", "LIME", "the superpixels that add most to the evidence", _lime),
+)
+
+
+def find_method(name: str) -> Method:
+    """Return the method that a user named, in any spelling."""
+    for method in METHODS:
+        if method.name == name.strip().lower().replace("-", ""):
+            return method
+    raise InputError(f"--method {name}: give one of {', '.join(m.name for m in METHODS)}.")
+
+
+def saliency_maps(
+    predictor: Predictor, tiles: Sequence[KeptTile], class_name: str, method: Method
+) -> Iterator[SaliencyMap]:
+    """Yield a map of the evidence for `class_name` in each tile."""
+    settings, weights = predictor.bundle.facts.recipe.tile, _weights_for(predictor, class_name)
+
+    @cache
+    def normaliser(source: Source) -> Recolour:
+        with Tiler(source, settings) as tiler:
+            return tiler.normaliser(settings)
+
+    for tile in tiles:
+        scanned = tile.pixels(settings.mpp, settings)
+        pixels = mirror_out(scanned, settings.size)[: settings.size, : settings.size]
+        seen = pixels if settings.stain == "none" else normaliser(tile.slide.source)(pixels)
+        values = method.compute(predictor, seen, weights).astype(np.float32)
+        yield SaliencyMap(tile, pixels, values, min(scanned.shape[:2]) < settings.size)
+
+
+def _weights_for(predictor: Predictor, class_name: str) -> Array:
+    """Weigh the head's outputs into a class's logit less the others', which never saturates."""
+    own = predictor.rule.merging[:, predictor.rule.classes.index(class_name)]
+    return predictor.bundle.pooling.logit_weights(own / own.sum() - (1 - own) / (1 - own).sum())
+
+
+def _evidence(predictor: Predictor, weights: Array) -> perturbation.Evidence:
     def evidence(tiles: Iterable[Array]) -> Array:
-        features = np.concatenate(list(run_encoder(encoder).stream(tiles)))
-        return np.asarray(run_head(bundle.head)(features) @ contrast)
+        return np.asarray(predictor.outputs_of_pixels(tiles) @ weights)
 
-    if method in ("occlusion", "lime"):
-        return np.asarray(getattr(perturbation, method)(tile, evidence))
-    raw = getattr(_gradients(encoder, bundle.head), method)(tile, contrast).astype(np.float64)
-    return np.asarray(
-        (raw - raw.min()) / (np.ptp(raw) * (1 + 1e-6) or 1)
-    )  # to [0, 1), as the study did
+    return evidence
+
+
+def _to_unit(values: Array) -> Array:
+    """Scale to [0, 1), as the non-Hodgkin study did."""
+    values = values.astype(np.float64)
+    return np.asarray((values - values.min()) / (np.ptp(values) * (1 + 1e-6) or 1))
 
 
 @lru_cache(maxsize=1)
-def _gradients(encoder: Net, head: Net) -> Any:
+def _gradients(encoder: Net, head: Net) -> "Gradients":
     from lymph_tf.nets.gradients import Gradients
 
     return Gradients(encoder.keras, head.keras)

@@ -1,9 +1,10 @@
-"""Gives a worker a running network, and exports a frozen encoder once for all later runs."""
+"""Gives a worker a running encoder, and exports a frozen one once for all later runs."""
 
 import json
 import os
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator, Sequence
+from dataclasses import dataclass
 from functools import lru_cache
 from itertools import chain
 from pathlib import Path
@@ -19,55 +20,54 @@ from lymph_tf.jobs.workspace import DEVICE_VARIABLE, NO_GPU, Workspace, may_have
 from lymph_tf.model.bundle import Net
 from lymph_tf.settings.schema import ModelSettings
 from lymph_tf.settings.settled import ScaledRecipe
-from lymph_tf.slides.features import FeatureKind, read_chunks
+from lymph_tf.slides.features import FeatureKind
+from lymph_tf.store import keys
 from lymph_tf.store.atomic import building
 from lymph_tf.store.cache import Cache, key_of
 from lymph_tf.store.weights import find_weights
 
-_T = TypeVar("_T")
-_VERSION = 1
-_WORTH_TUNING = 200  # tiles
+_Item = TypeVar("_Item")
+_WORTH_TUNING = 200  # tiles; for fewer, trying a graph's rewrite takes longer than it saves
 
 
 class Encoder(Protocol):
-    def stream(self, tiles: Iterable[Array]) -> Iterator[Array]: ...
+    def stream(self, tiles: Iterable[Array]) -> Iterator[Array]:
+        """Yield the tiles' features in order, a few rows at a time."""
+
+
+def uses_gpu() -> bool:
+    """Whether this process has a GPU. TensorFlow is loaded only if there may be one."""
+    if not may_have_gpu():
+        return False
+    from lymph_tf.nets.inference import has_gpu
+
+    return has_gpu()
 
 
 def run_encoder(net: Net, tiles: int = 0) -> Encoder:
-    """Keras on a GPU, and the export otherwise. `tiles` says about how many will come."""
+    """Start Keras on a GPU, and the export otherwise. `tiles` says about how many will come."""
     return _encoder(net, threads(), tiles >= _WORTH_TUNING)
 
 
-@lru_cache(maxsize=3)
+@lru_cache(maxsize=3)  # a model's own encoder, plain and tuned, and its tile filter's
 def _encoder(net: Net, streams: int, tuned: bool) -> Encoder:
-    if may_have_gpu():
-        from lymph_tf.nets.inference import KerasEncoder, has_gpu
+    if uses_gpu():
+        from lymph_tf.nets.inference import KerasEncoder
 
-        if has_gpu():
-            return KerasEncoder(net.keras)
+        return KerasEncoder(net.keras)
     if os.environ.get(DEVICE_VARIABLE) == "gpu":
         raise InputError(f"--device gpu: {NO_GPU}")
     from lymph_tf.runtime.tuning import open_graph
 
-    return open_graph(net.graph, streams, Cache.at().entry("tuning", net.key) if tuned else None)
+    memos = Cache.at().entry("tuning", keys.tuning(net.key)) if tuned else None
+    return open_graph(net.graph, streams, memos)
 
 
-@lru_cache(maxsize=8)
-def run_head(net: Net) -> Callable[[Array], Array]:
-    from lymph_tf.runtime.graph import Graph, core
-
-    return Graph(core().read_model(net.graph))
-
-
-def head_outputs(net: Net, files: Iterable[Path]) -> Array:
-    return np.concatenate([run_head(net)(chunk) for path in files for chunk in read_chunks(path)])
-
-
-def paired(
-    items: Iterable[_T], tiles_of: Callable[[_T], Sequence[Array]], encoder: Encoder
-) -> Iterator[tuple[_T, Array]]:
-    """Each item with the features of its tiles, while later items keep the network busy."""
-    waiting: deque[tuple[_T, int]] = deque()
+def with_features(
+    items: Iterable[_Item], tiles_of: Callable[[_Item], Sequence[Array]], encoder: Encoder
+) -> Iterator[tuple[_Item, Array]]:
+    """Yield each item with the features of its tiles, while later items keep the network busy."""
+    waiting: deque[tuple[_Item, int]] = deque()
 
     def feed() -> Iterator[Array]:
         for item in items:
@@ -78,49 +78,53 @@ def paired(
     rows: list[Array] = []
     for row in chain.from_iterable(encoder.stream(feed())):
         rows.append(row)
-        if len(rows) == waiting[0][1]:
-            yield waiting.popleft()[0], np.array(rows)
+        item, count = waiting[0]
+        if len(rows) == count:
+            waiting.popleft()
+            yield item, np.array(rows)
             rows = []
 
 
 def weights_key(weights: Path | None, cache: Cache) -> str:
-    """Covers a transformer's config too."""
+    """Hash a checkpoint, with a transformer's config beside it."""
     files = [weights, weights.with_name("config.json")] if weights else []
     return key_of([cache.digest(path) for path in files if path.is_file()])
 
 
+@dataclass(frozen=True)
+class _Export:
+    settings: ModelSettings
+    tile_size: int
+    weights: Path | None
+    seed: int
+    folder: Path
+
+
 def frozen_encoder(recipe: ScaledRecipe, space: Workspace) -> tuple[Net, FeatureKind]:
-    """The recipe's backbone as it is before any training."""
-    model = recipe.model
-    weights, size = find_weights(model), recipe.tile.scale.size
-    # Heads do not shape the features, and weights count by content wherever they are kept.
-    settings = model.changed(
-        input=model.input.replace("cohort", "pretrained"),
-        frozen=True,
-        pooling="vote",
-        attention=ModelSettings().attention,
-    )
-    named = settings.changed(weights="", backbone=Path(model.backbone).name)
-    start = weights_key(weights, Cache.at()) if weights else recipe.seed
-    folder = Cache.at().entry("encoders", _VERSION, named, size, start)
+    """Return the recipe's backbone as it is before any training, exporting it if need be."""
+    # Without training there are no cohort statistics to scale the pixels by.
+    settings = recipe.model.changed(input=recipe.model.input.replace("cohort", "pretrained"))
+    weights, size, shared = find_weights(recipe.model), recipe.tile.size, Cache.at()
+    start = weights_key(weights, shared) if weights else recipe.seed
+    key = keys.encoder(settings, size, start)
+    folder = shared.entry("encoders", key)
     if not folder.exists():
-        jobs = Jobs(variables=space.jobs.variables)
-        jobs.all(_export, [(settings, size, weights, recipe.seed, folder)], "Exporting the encoder")
-    net = Net(folder / "encoder", folder.name)
+        task = _Export(settings, size, weights, recipe.seed, folder)
+        Jobs(variables=space.jobs.variables).all(_export, [task], "Exporting the encoder")
+    net = Net(folder / "encoder", key)
     return net, kind_of(net, recipe, json.loads((folder / "widths.json").read_text()))
 
 
 def kind_of(net: Net, recipe: ScaledRecipe, widths: dict[str, int]) -> FeatureKind:
-    tile = recipe.tile
-    variant = key_of(net.key, tile.scale, tile.colour, tile.stain, tile.stain_target)[:8]
+    """Describe the features that an exported encoder gives under a recipe."""
+    variant = keys.feature_variant(net.key, recipe.tile)
     return FeatureKind(widths["width"], Path(recipe.model.backbone).name, variant, widths["early"])
 
 
-def _export(task: tuple[ModelSettings, int, Path | None, int, Path]) -> None:
+def _export(task: _Export) -> None:
     from lymph_tf.nets.encoder import seeded_encoder
     from lymph_tf.nets.export import export_encoder
 
-    settings, size, weights, seed, folder = task
-    model = seeded_encoder(settings, size, weights, seed)
-    with building(folder) as partial:
-        (partial / "widths.json").write_text(json.dumps(export_encoder(model, partial / "encoder")))
+    model = seeded_encoder(task.settings, task.tile_size, task.weights, task.seed)
+    with building(task.folder) as folder:
+        (folder / "widths.json").write_text(json.dumps(export_encoder(model, folder / "encoder")))

@@ -1,17 +1,18 @@
 """Per-slide work: from a sheet row to a shard of tiles, or to their features."""
 
-from collections.abc import Callable, Collection, Iterator, Sequence
-from dataclasses import dataclass, replace
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
 
 import numpy as np
 
-from lymph_tf.errors import ScaleError, SlideError, refuse
+from lymph_tf.errors import SlideError
 from lymph_tf.extraction.encoders import run_encoder
-from lymph_tf.extraction.fingerprints import Fingerprint
+from lymph_tf.extraction.extracted import FEATURES, ExtractedSlide, ExtractedSlides
+from lymph_tf.extraction.fingerprints import Fingerprint, Fingerprints
 from lymph_tf.extraction.sharding import share_out, write_shard
-from lymph_tf.extraction.tiling import Reading
+from lymph_tf.extraction.tiling import Tiling
 from lymph_tf.jobs.workspace import Workspace
 from lymph_tf.model.bundle import Net
 from lymph_tf.settings.schema import AugmentSettings
@@ -19,34 +20,12 @@ from lymph_tf.slides.colour.augment import augment
 from lymph_tf.slides.features import FeatureKind, feature_kind, survey_features, write_features
 from lymph_tf.slides.readers.slide import Pixels
 from lymph_tf.slides.source import Source
-from lymph_tf.slides.tiles.survey import Survey
 from lymph_tf.slides.tiles.tiler import Tiler
+from lymph_tf.store import keys
 from lymph_tf.store.atomic import building
+from lymph_tf.store.cache import Cache, key_of
 
-FEATURES = "features.h5"
-
-
-@dataclass(frozen=True)
-class Extracted:
-    """One row's folder in the cache, or why it has none."""
-
-    source: Source
-    folder: Path
-    error: str = ""
-    unscaled: bool = False
-
-    @property
-    def features(self) -> Path:
-        return self.source.path if self.source.is_features else self.folder / FEATURES
-
-    def survey(self) -> Survey:
-        return Survey.load(self.folder)
-
-    def failed(self, error: SlideError) -> "Extracted":
-        return replace(self, error=str(error), unscaled=isinstance(error, ScaleError))
-
-
-Extractions = dict[Source, Extracted]
+_Write = Callable[[ExtractedSlide, Path], None]  # fills the given folder with a slide's results
 
 
 @dataclass(frozen=True)
@@ -57,97 +36,106 @@ class View:
     seed: int
     number: int
 
+    @property
+    def key(self) -> str:
+        return keys.view(self.settings, self.seed, self.number)
 
-def make_shards(
-    prints: dict[Source, Fingerprint], reading: Reading, space: Workspace
-) -> Extractions:
-    rows = [
-        Extracted(source, space.cache.entry("shards", found.key, reading.key), found.error)
-        for source, found in prints.items()
-    ]
-    alone = space.on_gpu and bool(reading.filter)
-    missing = [row for row in rows if not row.error and not row.folder.exists()]
-    if not alone and not space.jobs.scheduler and not space.jobs.is_full(len(missing)):
-        for row in missing:
-            share_out(reading, row.source, row.folder, space.jobs)
-    return _run(partial(_write_shard, reading), rows, space, "Tiling", alone)
+    def applied(self, tiles: Iterator[Pixels], fingerprint: Fingerprint) -> Iterator[Pixels]:
+        """Augment a slide's tiles. Only its content, never its name, picks the changes."""
+        random = np.random.default_rng(int(key_of(self.key, fingerprint.contents), 16))
+        return (augment(tile, self.settings, random) for tile in tiles)
+
+
+@dataclass(frozen=True)
+class Embedding:
+    """How rows become features. Rows that are feature files already must be of `kind`."""
+
+    tiling: Tiling
+    encoder: Net | None  # None if only feature files are taken
+    kind: FeatureKind
+    view: View | None = None
+
+    def key(self, source: Source, fingerprint: Fingerprint) -> str:
+        if source.is_features or not self.encoder:
+            return keys.given_features(fingerprint.key)
+        tiles = keys.tiles(fingerprint.key, self.tiling.key)
+        return keys.features(tiles, self.encoder.key, self.view.key if self.view else None)
+
+    def mismatch(self, source: Source) -> str:
+        """Say why a row cannot give these features; empty if it can."""
+        if not source.is_features:
+            if self.encoder:
+                return ""
+            return f"it is an image, and the model takes {self.kind}. Give its feature file"
+        try:
+            found = feature_kind(source.path)[0]
+        except SlideError as error:
+            return str(error)
+        if found == self.kind:
+            return ""
+        return f"it holds {found}, not {self.kind}. Extract it as in training"
+
+
+def make_shards(fingerprints: Fingerprints, tiling: Tiling, space: Workspace) -> ExtractedSlides:
+    """Write each row's tiles as a TFRecord shard, unless the cache has it."""
+    slides = []
+    for source, fingerprint in fingerprints.items():
+        folder = space.cache.entry("shards", keys.tiles(fingerprint.key, tiling.key))
+        slides.append(ExtractedSlide(source, fingerprint, folder, fingerprint.error))
+    needs_gpu = space.on_gpu and tiling.filter is not None
+    missing = _missing(slides)
+    if not needs_gpu and not space.jobs.scheduler and not space.jobs.is_full(len(missing)):
+        for slide in missing:
+            share_out(tiling, slide, space)
+    return _fill_cache(partial(write_shard, tiling), slides, space, "Tiling", needs_gpu)
 
 
 def make_features(
-    prints: dict[Source, Fingerprint],
-    reading: Reading,
-    encoder: Net | None,
-    kind: FeatureKind,
-    space: Workspace,
-    view: View | None = None,
-) -> Extractions:
-    """Rows that are feature files already must be of `kind`."""
-    made_by = reading.key, encoder and encoder.key, view and (view.settings, view.seed, view.number)
-    rows = []
-    for source, found in prints.items():
-        folder = space.cache.entry("features", found.key, None if source.is_features else made_by)
-        rows.append(Extracted(source, folder, found.error or mismatch(source, encoder, kind)))
-    label = f"Embedding view {view.number}" if view else "Embedding"
-    return _run(
-        partial(_write_features, reading, encoder, kind, view), rows, space, label, space.on_gpu
-    )
+    fingerprints: Fingerprints, embedding: Embedding, space: Workspace
+) -> ExtractedSlides:
+    """Embed every tile of each row, unless the cache has its features."""
+    slides = []
+    for source, fingerprint in fingerprints.items():
+        folder = space.cache.entry("features", embedding.key(source, fingerprint))
+        error = fingerprint.error or embedding.mismatch(source)
+        slides.append(ExtractedSlide(source, fingerprint, folder, error))
+    label = f"Embedding view {embedding.view.number}" if embedding.view else "Embedding"
+    return _fill_cache(partial(_write_features, embedding), slides, space, label, space.on_gpu)
 
 
-def mismatch(source: Source, encoder: Net | None, kind: FeatureKind) -> str:
-    if not source.is_features:
-        return (
-            "" if encoder else f"it is an image, and the model takes {kind}. Give its feature file"
-        )
-    try:
-        found = feature_kind(source.path)[0]
-    except SlideError as error:
-        return str(error)
-    return "" if found == kind else f"it holds {found}, not {kind}. Extract it as in training"
+def _missing(slides: Sequence[ExtractedSlide]) -> list[ExtractedSlide]:
+    """Return the slides that the cache lacks, and only one of several with the same content."""
+    wanted = {slide.folder: slide for slide in slides if not slide.error}
+    return [slide for folder, slide in wanted.items() if not folder.exists()]
 
 
-def require_some_scale(rows: Collection[Extracted]) -> None:
-    """When no input has a pixel size, the command was wrong rather than a slide."""
-    if all(row.unscaled for row in rows):
-        refuse(f"{row.source.path}: {row.error}." for row in rows)
-
-
-def _run(
-    write: Callable[[Extracted], None],
-    rows: Sequence[Extracted],
-    space: Workspace,
-    label: str,
-    alone: bool,
-) -> Extractions:
-    missing = {row.folder: row for row in rows if not row.error and not row.folder.exists()}
-    results = space.jobs.map(write, list(missing.values()), label, alone=alone)
-    errors = dict(zip(missing, results, strict=True))
+def _fill_cache(
+    write: _Write, slides: Sequence[ExtractedSlide], space: Workspace, label: str, alone: bool
+) -> ExtractedSlides:
+    missing = _missing(slides)
+    results = space.jobs.map(partial(_store, write, space.cache), missing, label, alone=alone)
+    errors = {slide.folder: error for slide, error in zip(missing, results, strict=True) if error}
     return {
-        row.source: row.failed(error) if (error := errors.get(row.folder)) else row for row in rows
+        slide.source: slide.failed(errors[slide.folder]) if slide.folder in errors else slide
+        for slide in slides
     }
 
 
-def _write_shard(reading: Reading, row: Extracted) -> None:
-    with building(row.folder) as folder:
-        write_shard(reading, row.source, folder)
+def _store(write: _Write, cache: Cache, slide: ExtractedSlide) -> None:
+    with building(slide.folder) as folder:
+        write(slide, folder)
+        slide.fingerprint.require_unchanged(slide.source, cache)
 
 
-def _write_features(
-    reading: Reading, net: Net | None, kind: FeatureKind, view: View | None, row: Extracted
-) -> None:
-    with building(row.folder) as folder:
-        if row.source.is_features:
-            survey_features(row.source).save(folder)
-            return
-        assert net
-        tiler = Tiler(row.source, reading.settings)
-        encoder = run_encoder(net, len(tiler.candidates))
-
-        def pixels() -> Iterator[Pixels]:
-            random = view and np.random.default_rng(int(row.folder.name, 16))
-            for tile in reading.tiles(tiler, tiler.candidates):
-                yield (
-                    augment(tile.pixels, view.settings, random) if view and random else tile.pixels
-                )
-
-        write_features(folder / FEATURES, encoder.stream(pixels()), kind)
+def _write_features(embedding: Embedding, slide: ExtractedSlide, folder: Path) -> None:
+    if slide.source.is_features or not embedding.encoder:
+        survey_features(slide.source).save(folder)
+        return
+    with Tiler(slide.source, embedding.tiling.settings) as tiler:
+        encoder = run_encoder(embedding.encoder, len(tiler.candidates))
+        tiles: Iterator[Pixels]
+        tiles = (tile.pixels for tile in embedding.tiling.tiles(tiler, tiler.candidates))
+        if embedding.view:
+            tiles = embedding.view.applied(tiles, slide.fingerprint)
+        write_features(folder / FEATURES, encoder.stream(tiles), embedding.kind)
         tiler.survey().save(folder)

@@ -2,67 +2,96 @@
 
 import math
 import statistics
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass
 from functools import partial
 
 from lymph_tf.errors import SlideError
 from lymph_tf.jobs.pool import Jobs
 from lymph_tf.jobs.workspace import Workspace
 from lymph_tf.settings.backbones import BACKBONES
-from lymph_tf.settings.schema import Recipe, TileSettings
+from lymph_tf.settings.schema import ModelSettings, Recipe, TileSettings
 from lymph_tf.settings.settled import ScaledRecipe, SettledTiles, settle
 from lymph_tf.slides.features import FeatureKind, feature_kind
 from lymph_tf.slides.source import Extent, Source, measure
 
-Header = Extent | tuple[FeatureKind, int] | SlideError
-_MPP, _FINEST_KEPT = 0.5, 0.4  # 20x; a scan of about that scale is read as it is
-_SIZE, _SIZES = 224, range(96, 257)
+_USUAL_MPP = 0.5  # 20x
+_FINEST_KEPT = 0.4  # a scan of about 20x is read as it is, to spare it resampling
+_USUAL_SIZE = 224  # what the backbones were pretrained on
+_FITTING_SIZES = range(96, 257)  # smaller tiles hold too few cells, and larger ones cost more
+_TOLERATED_WASTE = 0.1  # the share of a small image that a larger tile may leave uncovered
+
+
+@dataclass(frozen=True)
+class FeatureHeader:
+    kind: FeatureKind
+    tiles: int
+
+
+Header = Extent | FeatureHeader | SlideError
 
 
 def read_headers(
     sources: Sequence[Source], settings: TileSettings, space: Workspace
 ) -> dict[Source, Header]:
+    """Find what each row holds, or why it cannot be opened, without reading its pixels."""
     jobs = Jobs(space.jobs.workers, None, space.jobs.variables)  # too light to send to a cluster
-    return dict(
-        zip(sources, jobs.map(partial(_header, settings), sources, "Opening files"), strict=True)
-    )
+    headers = jobs.map(partial(_header, settings), sources, "Opening files")
+    return dict(zip(sources, headers, strict=True))
 
 
-def _header(settings: TileSettings, source: Source) -> Extent | tuple[FeatureKind, int]:
+def _header(settings: TileSettings, source: Source) -> Extent | FeatureHeader:
     if not source.path.exists():
         raise SlideError("no such file or folder. Check the path, which is relative to the sheet")
-    return feature_kind(source.path) if source.is_features else measure(source, settings)
+    if source.is_features:
+        return FeatureHeader(*feature_kind(source.path))
+    return measure(source, settings)
 
 
-def settle_scale(recipe: Recipe, headers: Sequence[Header]) -> ScaledRecipe:
+def settle_scale(recipe: Recipe, headers: Iterable[Header]) -> ScaledRecipe:
+    """Decide the pixel size and the tile size, where the recipe leaves them at `auto`."""
     extents = [header for header in headers if isinstance(header, Extent)]
     mpp, size, model = recipe.tile.mpp, recipe.tile.size, recipe.model
     if mpp == "auto":
-        typical = statistics.median_high(extent.mpp for extent in extents) if extents else _MPP
-        mpp = _MPP if typical < _FINEST_KEPT else float(f"{typical:.4g}")
+        mpp = _cohort_mpp(extents)
     if size == "auto":
-        size = _SIZE
-        if extents:
-            width = statistics.median_low(extent.width for extent in extents) / mpp
-            height = statistics.median_low(extent.height for extent in extents) / mpp
-            size = _fitting_size(round(width), round(height))
-        # A pretrained network sees the nuclei of small, coarse tiles better when they are enlarged.
-        known = BACKBONES.get(model.backbone)
-        if known and not known.input_size and model.input_size == "auto" and size < 0.75 * _SIZE:
-            model = model.changed(input_size=min(_SIZE, 2 * size))
+        size = _fitting_size(extents, mpp)
+        model = _enlarging(model, size)
     tile = settle(recipe.tile, SettledTiles, mpp=mpp, size=size)
     return settle(recipe, ScaledRecipe, tile=tile, model=model)
 
 
-def _fitting_size(width: int, height: int) -> int:
-    """Small images get the largest tile that wastes little of them."""
+def _cohort_mpp(extents: Sequence[Extent]) -> float:
+    if not extents:
+        return _USUAL_MPP
+    typical = statistics.median_high(extent.mpp for extent in extents)
+    return _USUAL_MPP if typical < _FINEST_KEPT else float(f"{typical:.4g}")
+
+
+def _fitting_size(extents: Sequence[Extent], mpp: float) -> int:
+    """Return the usual size, or for small images the largest that wastes little of them."""
+    if not extents:
+        return _USUAL_SIZE
+    width = round(statistics.median_low(extent.width for extent in extents) / mpp)
+    height = round(statistics.median_low(extent.height for extent in extents) / mpp)
     short = min(width, height)
-    if short >= 4 * _SIZE:
-        return _SIZE
-    sizes = [short // count for count in range(1, 10) if short // count in _SIZES]
+    if short >= 4 * _USUAL_SIZE:
+        return _USUAL_SIZE
+    sizes = [short // count for count in range(1, 10) if short // count in _FITTING_SIZES]
+    if not sizes:
+        return max(32, short)
 
     def covered(size: int) -> float:
         return math.prod(side // size * size / side for side in (width, height))
 
-    best = max(map(covered, sizes), default=0)
-    return next((size for size in sizes if covered(size) >= best - 0.1), max(32, short))
+    best = max(map(covered, sizes))
+    return next(size for size in sizes if covered(size) >= best - _TOLERATED_WASTE)
+
+
+def _enlarging(model: ModelSettings, size: int) -> ModelSettings:
+    """Enlarge small, coarse tiles for a pretrained network, which then sees their nuclei better."""
+    known = BACKBONES.get(model.backbone)
+    takes_any_size = known is not None and not known.input_size
+    if takes_any_size and model.input_size == "auto" and size < 0.75 * _USUAL_SIZE:
+        return model.changed(input_size=min(_USUAL_SIZE, 2 * size))
+    return model

@@ -1,140 +1,80 @@
-"""Everything that is known about one case."""
+"""What a model says of one case."""
 
-from collections.abc import Iterator
-from dataclasses import dataclass, field
-from functools import cached_property
-from pathlib import Path
-from typing import Any, NamedTuple
+from dataclasses import dataclass
+from typing import Any, Literal
 
 import numpy as np
 
 from lymph_tf.arrays import Array
-from lymph_tf.model.rule import Pooled, Rule, needs_triage
-from lymph_tf.settings.settled import SettledTiles
+from lymph_tf.extraction.extracted import ExtractedCase, KeptTile
+from lymph_tf.model.decision import needs_triage
+from lymph_tf.model.pooling import POOLINGS
+from lymph_tf.model.pooling.protocol import Pooled, Pooling
+from lymph_tf.model.rule import Rule
 from lymph_tf.slides.filters.quality import Verdict
-from lymph_tf.slides.readers.slide import Pixels
-from lymph_tf.slides.source import Source
-from lymph_tf.slides.tiles.survey import Survey, Tiles, new_tiles
-from lymph_tf.slides.tiles.tiler import read_again
 
 
 @dataclass(frozen=True)
-class SlideFindings:
-    source: Source
-    name: str  # for its output files
-    survey: Survey | None
-    error: str = ""
-
-    @cached_property
-    def kept(self) -> Tiles:
-        return self.survey.kept if self.survey else new_tiles(0)
-
-    @cached_property
-    def paths(self) -> list[Path]:
-        return self.survey.paths(self.source.path) if self.survey else []
-
-    def counts(self) -> dict[Verdict, int]:
-        return self.survey.counts() if self.survey else dict.fromkeys(Verdict, 0)
-
-
-class Place(NamedTuple):
-    """One kept tile."""
-
-    slide: SlideFindings
-    record: Any
-
-    def pixels(self, mpp: float, settings: SettledTiles) -> Pixels:
-        assert self.slide.survey
-        return read_again(self.slide.source, self.slide.survey, self.record, mpp, settings)
-
-    def row(self) -> dict[str, Any]:
-        box = zip(("x", "y", "width", "height"), self.record["place"].tolist(), strict=True)
-        return {"path": str(self.slide.paths[self.record["file"]]), **dict(box)}
-
-
-@dataclass(frozen=True)
-class Findings:
-    case_id: str
-    slides: list[SlideFindings]
-    rule: Rule | None = None  # None before any model has seen the case
-    pooled: Pooled | None = None
+class CaseResult:
+    case: ExtractedCase
+    rule: Rule
+    reasons: list[str]  # for review; a case with none is called
+    pooled: Pooled | None = None  # None if it has no tile to score
     strangeness: float | None = None
-    reasons: list[str] = field(default_factory=list)
-    failed: bool = False
 
     @property
-    def status(self) -> str:
-        return "failed" if self.failed else "review" if self.reasons else "called"
+    def status(self) -> Literal["called", "review", "failed"]:
+        if not self.case.readable:
+            return "failed"
+        return "review" if self.reasons else "called"
 
     @property
-    def classes(self) -> list[str]:
-        return self.rule.classes if self.rule else []
+    def pooling(self) -> Pooling:
+        return POOLINGS[self.rule.pooling]
 
     @property
-    def leader(self) -> str:
-        return self.classes[self.pooled.winner] if self.pooled else ""
+    def leading(self) -> str:
+        """The class with most support, called or not; empty if nothing was scored."""
+        return self.rule.classes[self.pooled.winner] if self.pooled else ""
 
-    @property
-    def score_columns(self) -> list[str]:
-        prefix = "attention" if self.rule and self.rule.pooling == "attention" else "p"
-        return [f"{prefix}_{name}" for name in self.classes]
+    def tile_columns(self) -> dict[str, Array]:
+        """Return each kept tile's scores, by their names in `tiles.parquet`."""
+        classes, prefix = self.rule.classes, self.pooling.wording.tile_column
+        scores = self.pooled.tile_scores if self.pooled else np.zeros((0, len(classes)))
+        return {f"{prefix}_{name}": scores[:, number] for number, name in enumerate(classes)}
 
-    @property
-    def lost(self) -> list[str]:
-        return [f"{slide.source.path.name}: {slide.error}" for slide in self.slides if slide.error]
+    def tile_classes(self) -> Array:
+        """Return the number of the class that each kept tile is shown as."""
+        return self.pooled.tile_scores.argmax(axis=1) if self.pooled else np.zeros(0, int)
 
-    @property
-    def notes(self) -> list[str]:
-        return [
-            f"{s.source.path.name}: {n}" for s in self.slides if s.survey for n in s.survey.notes
-        ]
-
-    @property
-    def colour(self) -> list[float]:
-        """The mean RGB of the kept tiles; zeros if there are none."""
-        colours = np.concatenate([s.kept["colour"] for s in self.slides] or [np.zeros((0, 3))])
-        return [round(float(total) / max(1, len(colours)), 2) for total in colours.sum(axis=0)]
-
-    def counts(self) -> dict[Verdict, int]:
-        every = [slide.counts() for slide in self.slides]
-        return {verdict: sum(counts[verdict] for counts in every) for verdict in Verdict}
-
-    def per_slide(self) -> Iterator[tuple[SlideFindings, Array]]:
-        """Each slide that was read, with one row of scores for each of its kept tiles."""
-        start = 0
-        for slide in (slide for slide in self.slides if slide.survey):
-            end = start + len(slide.kept)
-            scores = self.pooled.per_tile[start:end] if self.pooled else None
-            yield slide, np.zeros((end - start, len(self.classes))) if scores is None else scores
-            start = end
-
-    def place(self, number: int) -> Place:
-        for slide in self.slides:
-            if number < len(slide.kept):
-                return Place(slide, slide.kept[number])
-            number -= len(slide.kept)
-        raise IndexError(number)
+    def telling_tiles(self, count: int) -> list[KeptTile]:
+        """Return the tiles that add most to the leading class."""
+        numbers = self.pooled.ranking()[:count].tolist() if self.pooled else []
+        return [self.case.tile(number) for number in numbers]
 
     def row(self) -> dict[str, Any]:
-        """Its row of `cases.csv`."""
-        assert self.rule
-        pooled, counts = self.pooled, self.counts()
+        """Return its row of `cases.csv`."""
+        counts = self.case.counts()
         row: dict[str, Any] = {
-            "case_id": self.case_id,
+            "case_id": self.case.id,
             "status": self.status,
-            "prediction": self.leader if self.status == "called" else "",
+            "prediction": self.leading if self.status == "called" else "",
             "reason": "; ".join(self.reasons),
             "n_tiles": counts[Verdict.KEPT],
         }
-        columns = {"p": pooled.probabilities if pooled else None}
-        if self.rule.pooling == "vote":
-            columns["votes"] = pooled.votes if pooled else None
-        for prefix, values in columns.items():
-            for number, name in enumerate(self.classes):
-                row[f"{prefix}_{name}"] = None if values is None else float(values[number])
+        pooled = self.pooled
+        row |= self._by_class("p", pooled.probabilities if pooled else None)
+        row |= self._by_class(
+            self.pooling.wording.support_column, pooled.support if pooled else None
+        )
         if self.rule.triage_class:
             row["triage"] = not pooled or needs_triage(pooled, self.rule)
-        return row | {
-            "n_tiles_unread": counts[Verdict.NOT_DRAWN],
-            "n_tiles_corrupt": counts[Verdict.CORRUPT],
-        }
+        row["n_tiles_unread"] = counts[Verdict.NOT_DRAWN]
+        row["n_tiles_corrupt"] = counts[Verdict.CORRUPT]
+        return row
+
+    def _by_class(self, prefix: str, values: Array | None) -> dict[str, float | None]:
+        names = [f"{prefix}_{name}" for name in self.rule.classes]
+        if values is None:
+            return dict.fromkeys(names)
+        return dict(zip(names, values.tolist(), strict=True))

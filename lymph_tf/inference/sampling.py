@@ -1,6 +1,8 @@
-"""`predict --quick`: reads a case's tiles in seeded random order until its vote is settled."""
+"""`predict --quick`: reads a case's tiles in seeded random order until its answer is settled."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
+from contextlib import ExitStack
+from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
 
@@ -9,97 +11,133 @@ import numpy as np
 from lymph_tf.arrays import Array
 from lymph_tf.cohort.cases import Case
 from lymph_tf.errors import InputError
-from lymph_tf.extraction.encoders import paired, run_encoder, run_head
-from lymph_tf.extraction.extract import FEATURES, Extracted, make_features
-from lymph_tf.extraction.fingerprints import Fingerprint
-from lymph_tf.extraction.tiling import Reading
+from lymph_tf.extraction.extract import make_features
+from lymph_tf.extraction.extracted import FEATURES, ExtractedCase, ExtractedSlide, with_file_names
+from lymph_tf.extraction.fingerprints import Fingerprints
+from lymph_tf.inference.predictor import Predictor
+from lymph_tf.inference.tile_filter import embedding_of
 from lymph_tf.jobs.workspace import Workspace
 from lymph_tf.model.bundle import Bundle
-from lymph_tf.model.early_stop import is_settled
-from lymph_tf.model.familiarity import TILES_PER_CASE, Reference
-from lymph_tf.model.rule import Rule, ballots, pool
+from lymph_tf.model.familiarity import TILES_PER_CASE
+from lymph_tf.model.pooling import POOLINGS
+from lymph_tf.model.rule import Rule
 from lymph_tf.slides.features import write_features
-from lymph_tf.slides.source import Source
 from lymph_tf.slides.tiles.tiler import Tiler
+from lymph_tf.store import keys
 from lymph_tf.store.atomic import building
+from lymph_tf.store.cache import Cache
 
-_FIRST_DRAW, _LEAST_TILES = 48, 32
-_GROWTH = 0.25
+_FIRST_DRAW = 48  # about the fewest with which a clear majority can be proven
+_GROWTH = 0.25  # each further draw adds this share, so at most so much is read needlessly
+_LEAST_TILES = 32  # for a steady median distance
 _CLEAR_SHARE = 0.2  # with fewer tiles than this across the limit, the median is not in doubt
 
 
-def require_vote(bundle: Bundle) -> None:
-    if bundle.facts.rule.pooling != "vote":
+@dataclass(frozen=True)
+class Drawn:
+    """A row for each tile of one draw, with NaN for those that a filter dropped."""
+
+    outputs: Array
+    distances: Array
+
+
+def draw_until_settled(draw: Callable[[range], Drawn], population: int, rule: Rule) -> int:
+    """Draw tiles until the rest cannot change the answer, and return how many were drawn.
+
+    `draw` scores the tiles at the given places of a random order of all `population` tiles.
+    """
+    draws: list[Drawn] = []
+    count = 0
+    while count < population:
+        turns = range(count, min(population, count + max(_FIRST_DRAW, int(_GROWTH * count))))
+        draws.append(draw(turns))
+        count = turns.stop
+        outputs = np.concatenate([drawn.outputs for drawn in draws])
+        distances = np.concatenate([drawn.distances for drawn in draws])
+        if _familiarity_is_clear(distances[~np.isnan(distances)], rule):  # noqa: SIM102
+            if POOLINGS[rule.pooling].is_settled(outputs, population, rule):
+                break
+    return count
+
+
+def _familiarity_is_clear(distances: Array, rule: Rule) -> bool:
+    """Whether there are enough tiles to judge the tissue, which takes more near the limit."""
+    if len(distances) < max(_LEAST_TILES, rule.min_tiles):
+        return False
+    if rule.max_strangeness is None or len(distances) >= TILES_PER_CASE:
+        return True
+    beyond = float(np.mean(distances > rule.max_strangeness))
+    return min(beyond, 1 - beyond) < _CLEAR_SHARE
+
+
+def require_sampling(bundle: Bundle) -> None:
+    """Refuse `--quick` for a model whose answer no sample can settle."""
+    if obstacle := bundle.pooling.sampling_obstacle:
         raise InputError(
-            "--quick needs a voting model. With attention, one unread tile can outweigh all the "
-            "others, so no sample bounds the answer. Run without --quick."
+            f"--quick cannot serve this model. {obstacle}, so no sample bounds the answer. "
+            "Run without --quick."
         )
 
 
-def draw_features(
-    cases: Sequence[Case], prints: dict[Source, Fingerprint], bundle: Bundle, space: Workspace
-) -> list[list[Extracted]]:
-    """The rows of each case. A case with a feature file or a bad row is read in full."""
-    folders = {
-        case.id: space.cache.entry("quick", [prints[s].key for s in case.sources], bundle.key)
+def sample_cases(
+    cases: Sequence[Case], fingerprints: Fingerprints, bundle: Bundle, space: Workspace
+) -> list[ExtractedCase]:
+    """Embed a sample of each case. A case with a feature file or a bad row is read in full."""
+    embedding = embedding_of(bundle)
+    sampled = {}
+    for case in cases:
+        if bundle.encoder and not any(s.is_features or fingerprints[s].error for s in case.sources):
+            whole = [embedding.key(source, fingerprints[source]) for source in case.sources]
+            folder = space.cache.entry("quick", keys.sample(whole, bundle.key))
+            slides = [
+                ExtractedSlide(source, fingerprints[source], folder / str(number))
+                for number, source in enumerate(case.sources)
+            ]
+            sampled[case.id] = ExtractedCase(case.id, tuple(slides))
+    missing = [case for case in sampled.values() if not _folder_of(case).exists()]
+    task = partial(_store_sample, bundle, space.cache)
+    space.jobs.map(task, missing, "Drawing tiles", alone=space.on_gpu)
+    sampled = {case.id: case for case in sampled.values() if _folder_of(case).exists()}
+    others = {s: fingerprints[s] for case in cases if case.id not in sampled for s in case.sources}
+    in_full = make_features(others, embedding, space)
+    return with_file_names(
+        sampled.get(case.id) or ExtractedCase(case.id, tuple(in_full[s] for s in case.sources))
         for case in cases
-        if bundle.encoder and not any(s.is_features or prints[s].error for s in case.sources)
-    }
-    todo = [
-        (c.sources, folders[c.id]) for c in cases if c.id in folders and not folders[c.id].exists()
-    ]
-    space.jobs.map(partial(_draw, bundle), todo, "Drawing tiles", alone=space.on_gpu)
-    drawn = {case_id: folder for case_id, folder in folders.items() if folder.exists()}
-    others = {s: prints[s] for case in cases if case.id not in drawn for s in case.sources}
-    full = make_features(
-        others, Reading.for_model(bundle), bundle.encoder, bundle.facts.features, space
     )
-    return [
-        [
-            Extracted(source, drawn[case.id] / str(number)) if case.id in drawn else full[source]
-            for number, source in enumerate(case.sources)
-        ]
-        for case in cases
-    ]
 
 
-def _draw(bundle: Bundle, task: tuple[Sequence[Source], Path]) -> None:
-    assert bundle.encoder
-    sources, target = task
-    reading, rule, kind = Reading.for_model(bundle), bundle.facts.rule, bundle.facts.features
-    encoder, reference = run_encoder(bundle.encoder), Reference.load(bundle.reference)
-    tilers = [Tiler(source, reading.settings) for source in sources]
-    deck = np.array([(n, tile) for n, tiler in enumerate(tilers) for tile in tiler.candidates])
-    deck = np.random.default_rng(bundle.facts.recipe.seed).permutation(deck.reshape(-1, 2))
-    features: list[dict[int, Array]] = [{} for _ in tilers]
-    cast = np.zeros((len(deck), len(rule.classes)))
-    distances: list[float] = []
-    count = 0
-    while count < len(deck):
-        hand = np.arange(count, min(len(deck), count + max(_FIRST_DRAW, int(_GROWTH * count))))
-        count += len(hand)
-        for owner, tiler in enumerate(tilers):
-            turn_of = {int(deck[turn, 1]): turn for turn in hand[deck[hand, 0] == owner]}
-            tiles = reading.tiles(tiler, np.array(sorted(turn_of), int))
-            for tile, row in paired(tiles, lambda tile: [tile.pixels], encoder):
-                features[owner][tile.number] = row
-                probabilities = pool(run_head(bundle.head)(row), rule).per_tile
-                cast[turn_of[tile.number]] = ballots(probabilities, rule.patch_threshold)[0]
-                distances += reference.distances(row[:, -kind.early :]).tolist()
-        if _enough(np.array(distances), rule) and is_settled(cast[:count], len(deck), rule):
-            break
-    with building(target) as folder:
-        for owner, tiler in enumerate(tilers):
-            (own := folder / str(owner)).mkdir()
-            rows = (features[owner][number] for number in sorted(features[owner]))
-            write_features(own / FEATURES, rows, kind)
-            tiler.survey().save(own)
+def _folder_of(case: ExtractedCase) -> Path:
+    return case.slides[0].folder.parent
 
 
-def _enough(distances: Array, rule: Rule) -> bool:
-    """For the tissue check, and for familiarity, which needs more tiles near its limit."""
-    if len(distances) < max(_LEAST_TILES, rule.min_tiles):
-        return False
-    limit = np.inf if rule.max_strangeness is None else rule.max_strangeness
-    beyond = float(np.mean(distances > limit))
-    return len(distances) >= TILES_PER_CASE or min(beyond, 1 - beyond) < _CLEAR_SHARE
+def _store_sample(bundle: Bundle, cache: Cache, case: ExtractedCase) -> None:
+    predictor, tiling = Predictor(bundle), embedding_of(bundle).tiling
+    with ExitStack() as stack, building(_folder_of(case)) as folder:
+        tilers = [stack.enter_context(Tiler(s.source, tiling.settings)) for s in case.slides]
+        places = [(n, tile) for n, tiler in enumerate(tilers) for tile in tiler.candidates]
+        random = np.random.default_rng(bundle.facts.recipe.seed)
+        order = random.permutation(np.reshape(places, (-1, 2)))
+        features: list[dict[int, Array]] = [{} for _ in tilers]
+
+        def draw(turns: range) -> Drawn:
+            chosen = order[turns]
+            for number, tiler in enumerate(tilers):
+                tiles = tiling.tiles(tiler, np.sort(chosen[chosen[:, 0] == number, 1]))
+                for tile, rows in predictor.embed(tiles, lambda tile: [tile.pixels]):
+                    features[number][tile.number] = rows[0]
+            return _scored([features[number].get(tile) for number, tile in chosen], predictor)
+
+        draw_until_settled(draw, len(order), predictor.rule)
+        for slide, tiler, own in zip(case.slides, tilers, features, strict=True):
+            (target := folder / slide.folder.name).mkdir()
+            rows = (own[number][None] for number in sorted(own))
+            write_features(target / FEATURES, rows, bundle.facts.features)
+            tiler.survey().save(target)
+            slide.fingerprint.require_unchanged(slide.source, cache)
+
+
+def _scored(rows: Sequence[Array | None], predictor: Predictor) -> Drawn:
+    kind = predictor.bundle.facts.features
+    missing = np.full(kind.width + kind.early, np.nan, np.float32)
+    features = np.array([missing if row is None else row for row in rows])
+    return Drawn(predictor.outputs(features), predictor.distances(features))

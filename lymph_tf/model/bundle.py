@@ -2,24 +2,27 @@
 
 import hashlib
 import json
-import os
 import shutil
 from collections.abc import Iterable
 from dataclasses import dataclass
 from pathlib import Path
+from typing import Any
 
 from lymph_tf import __version__
 from lymph_tf.errors import InputError
+from lymph_tf.model.pooling import POOLINGS
+from lymph_tf.model.pooling.protocol import Pooling
 from lymph_tf.model.rule import Rule
 from lymph_tf.settings.schema import Section
 from lymph_tf.settings.settled import SettledRecipe
 from lymph_tf.slides.features import FeatureKind
 from lymph_tf.store.cache import hash_file, key_of
+from lymph_tf.store.paths import PathLike, absolute
 
 FORMAT = 1
 MANIFEST = "manifest.json"
-_REFERENCE, _TRAINED_ON = "familiarity.npz", "trained_on.json"
-_NET_FILES = (".keras", ".xml", ".bin")
+_FAMILIARITY, _TRAINED_ON = "familiarity.npz", "trained_on.json"
+_NET_SUFFIXES = (".keras", ".xml", ".bin")
 
 
 @dataclass(frozen=True)
@@ -39,7 +42,12 @@ class Net:
 
     @classmethod
     def trained(cls, stem: Path) -> "Net":
+        """Name a network by its exported weights."""
         return cls(stem, hash_file(stem.with_suffix(".bin")))
+
+    def copy_to(self, stem: Path) -> None:
+        for suffix in _NET_SUFFIXES:
+            shutil.copyfile(self.stem.with_suffix(suffix), stem.with_suffix(suffix))
 
 
 class Facts(Section):
@@ -51,7 +59,7 @@ class Facts(Section):
     encoder_key: str | None
     head_key: str
     cases: int
-    choice: str = ""  # which fit this is
+    choice: str = ""  # which of the run's fits this is
 
 
 @dataclass(frozen=True)
@@ -59,12 +67,18 @@ class Bundle:
     facts: Facts
     encoder: Net | None  # None if it was trained on feature files
     head: Net
-    reference: Path
-    filter: "Bundle | None" = None
+    familiarity: Path
+    filter: "Bundle | None" = None  # a learned tile filter's own model
+    stored_key: str = ""  # of a loaded bundle; settings added since it was saved must not move it
 
     @property
     def key(self) -> str:
-        return key_of(self.facts.changed(choice=""), self.filter and self.filter.key)
+        """Equal for bundles that give the same answers."""
+        return self.stored_key or _key_of_facts(self.facts.model_dump(mode="json"), self.filter)
+
+    @property
+    def pooling(self) -> Pooling:
+        return POOLINGS[self.facts.rule.pooling]
 
     @property
     def name(self) -> str:
@@ -72,13 +86,12 @@ class Bundle:
         return f"{self.facts.features.encoder or 'features'} with {pooling}, model {self.key[:8]}"
 
     def save(self, folder: Path, trained_on: Iterable[str]) -> None:
-        """`trained_on` holds case ids and file hashes; only salted hashes of them are stored."""
+        """Write the bundle. Of the case ids and file hashes in `trained_on`, it stores masks."""
         folder.mkdir(parents=True)
-        for name, net in (("encoder", self.encoder), ("head", self.head)):
-            for suffix in _NET_FILES if net else ():
-                assert net
-                shutil.copyfile(net.stem.with_suffix(suffix), folder / f"{name}{suffix}")
-        shutil.copyfile(self.reference, folder / _REFERENCE)
+        if self.encoder:
+            self.encoder.copy_to(folder / "encoder")
+        self.head.copy_to(folder / "head")
+        shutil.copyfile(self.familiarity, folder / _FAMILIARITY)
         (folder / _TRAINED_ON).write_text(json.dumps(sorted(set(map(self.masked, trained_on)))))
         manifest = {
             "format": FORMAT,
@@ -91,17 +104,19 @@ class Bundle:
             self.filter.save(folder / "filter", ())
 
     def masked(self, text: str) -> str:
+        """Hash a case id or a file's hash, salted so that two bundles cannot be matched."""
         return hashlib.blake2b(
             text.encode(errors="replace"), digest_size=12, key=self.head.key.encode()
         ).hexdigest()
 
     def trained_on(self) -> set[str]:
-        return set(json.loads(self.reference.with_name(_TRAINED_ON).read_bytes()))
+        """Return the masks of the training cases' ids and files."""
+        return set(json.loads(self.familiarity.with_name(_TRAINED_ON).read_bytes()))
 
     @classmethod
-    def load(cls, path: str | os.PathLike[str]) -> "Bundle":
-        """From a bundle's folder, or from the run that holds one."""
-        given = Path(os.path.abspath(os.path.expanduser(path)))
+    def load(cls, path: PathLike) -> "Bundle":
+        """Open and verify a bundle, from its folder or from the run that holds it."""
+        given = absolute(path)
         folder = next((f for f in (given, given / "model") if (f / MANIFEST).is_file()), None)
         if not folder:
             raise InputError(
@@ -109,20 +124,28 @@ class Bundle:
                 "that `lymph-tf train` wrote."
             )
         try:
-            facts = _verified(folder)
+            stored = _verified_facts(folder)
+            facts = Facts.model_validate(stored)
         except (OSError, ValueError, KeyError, TypeError, AttributeError, RecursionError) as error:
             cause = str(error).partition("\n")[0]
             raise InputError(f"{folder}: the model is damaged ({cause}). Copy it again.") from error
+        tile_filter = cls.load(folder / "filter") if facts.recipe.tile.filter_model else None
         return cls(
             facts,
             Net(folder / "encoder", facts.encoder_key) if facts.encoder_key else None,
             Net(folder / "head", facts.head_key),
-            folder / _REFERENCE,
-            cls.load(folder / "filter") if facts.recipe.tile.filter_model else None,
+            folder / _FAMILIARITY,
+            tile_filter,
+            _key_of_facts(stored, tile_filter),
         )
 
 
-def _verified(folder: Path) -> Facts:
+def _key_of_facts(facts: dict[str, Any], tile_filter: Bundle | None) -> str:
+    return key_of(facts | {"choice": ""}, tile_filter.key if tile_filter else None)
+
+
+def _verified_facts(folder: Path) -> dict[str, Any]:
+    """Check the manifest and every file that it lists, and return its facts as stored."""
     try:
         manifest = json.loads((folder / MANIFEST).read_bytes())
         number = manifest["format"]
@@ -135,11 +158,11 @@ def _verified(folder: Path) -> Facts:
         )
     if manifest.pop("check") != key_of(manifest):
         raise ValueError(f"{MANIFEST} has changed")
-    facts = Facts.model_validate({name: manifest[name] for name in Facts.model_fields})
-    nets = ("encoder", "head") if facts.encoder_key else ("head",)
-    for name in (_REFERENCE, _TRAINED_ON, *(net + suffix for net in nets for suffix in _NET_FILES)):
+    nets = ("encoder", "head") if manifest["encoder_key"] else ("head",)
+    net_files = [net + suffix for net in nets for suffix in _NET_SUFFIXES]
+    for name in (_FAMILIARITY, _TRAINED_ON, *net_files):
         if not (folder / name).is_file():
             raise ValueError(f"{name} is missing")
         if hash_file(folder / name) != manifest["files"][name]:
             raise ValueError(f"{name} has changed")
-    return facts
+    return {name: manifest[name] for name in Facts.model_fields if name in manifest}

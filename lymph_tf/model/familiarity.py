@@ -26,14 +26,14 @@ class Reference(NamedTuple):
 
     @classmethod
     def fit(cls, features: Array) -> "Reference":
+        from sklearn.utils.extmath import randomized_svd
+
         centre, spread = standardiser(features)
         scaled = (features - centre) / spread
         count = max(0, min(_DIRECTIONS, len(features) // 4, features.shape[1] // 4))
-        # A few rounds of subspace iteration find the main directions at a cost linear in the tiles.
-        basis = np.random.default_rng(0).standard_normal((scaled.shape[1], count), np.float32)
-        for _ in range(4):
-            basis = np.linalg.qr(scaled.T @ (scaled @ basis))[0]
-        return cls(centre, spread, basis)
+        if not count:
+            return cls(centre, spread, np.zeros((len(centre), 0), np.float32))
+        return cls(centre, spread, randomized_svd(scaled, count, n_iter=3, random_state=0)[2].T)
 
     def distances(self, features: Array) -> Array:
         """Per tile, the log of what the main directions leave unexplained."""

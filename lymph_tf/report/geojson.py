@@ -4,63 +4,72 @@ import json
 from collections.abc import Iterable, Iterator
 from itertools import chain
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
+
+import numpy as np
 
 from lymph_tf.arrays import Array
-from lymph_tf.inference.results import Findings, SlideFindings
+from lymph_tf.extraction.extracted import ExtractedSlide
+from lymph_tf.inference.results import CaseResult
 from lymph_tf.report.colours import Colour, class_colour
 
-Nucleus = tuple[Array, dict[str, float]]  # its outline in level-0 pixels, and its measures
 _NUCLEUS_COLOUR = (0, 230, 230)
+
+
+class Nucleus(NamedTuple):
+    outline: Array  # in level-0 pixels
+    measures: dict[str, float]
 
 
 def write_geojson(
     path: Path,
-    findings: Findings,
-    slide: SlideFindings,
-    scores: Array,
+    result: CaseResult,
+    slide: ExtractedSlide,
+    span: slice,
     nuclei: Iterable[Nucleus] = (),
 ) -> None:
-    """Nothing is written for loose patches, which lie on no slide."""
-    if not slide.survey or slide.survey.origin is None or not len(scores):
-        return
+    """Write one slide's tiles, which are `span` of its case's. Loose patches lie on no slide."""
     origin = slide.survey.origin  # QuPath measures from the corner of the scanned area
-    outlined = (
-        _feature(
-            (outline - origin).round(2).tolist(), "detection", "Nucleus", _NUCLEUS_COLOUR, values
-        )
-        for outline, values in nuclei
-    )
+    if origin is None or not len(slide.kept):
+        return
+    outlined = (_nucleus(nucleus, origin) for nucleus in nuclei)
     path.parent.mkdir(parents=True, exist_ok=True)
     with path.open("w", encoding="utf-8") as file:
         file.write('{"type":"FeatureCollection","features":[')
-        for number, feature in enumerate(chain(_tiles(findings, slide, scores, origin), outlined)):
-            file.write(",\n"[not number :] + json.dumps(feature))
+        separator = "\n"
+        for feature in chain(_tiles(result, slide, span, origin), outlined):
+            file.write(separator + json.dumps(feature))
+            separator = ",\n"
         file.write("\n]}\n")
 
 
+def _nucleus(nucleus: Nucleus, origin: tuple[float, float]) -> dict[str, Any]:
+    ring = (nucleus.outline - origin).round(2).tolist()
+    return _feature(ring, "detection", "Nucleus", _NUCLEUS_COLOUR, nucleus.measures)
+
+
 def _tiles(
-    findings: Findings, slide: SlideFindings, scores: Array, origin: tuple[float, float]
+    result: CaseResult, slide: ExtractedSlide, span: slice, origin: tuple[float, float]
 ) -> Iterator[dict[str, Any]]:
-    classes, columns = findings.classes, findings.score_columns
-    boxes = (slide.kept["place"] - (*map(int, origin), 0, 0)).tolist()
-    rows = zip(
-        boxes,
-        scores.argmax(axis=1).tolist(),
+    classes, columns = result.rule.classes, result.tile_columns()
+    scores = np.column_stack([values[span] for values in columns.values()])
+    tiles = zip(
+        (slide.kept["place"] - (*map(int, origin), 0, 0)).tolist(),
+        result.tile_classes()[span].tolist(),
         scores.round(9).tolist(),
         slide.kept["nuclei"].tolist(),
         strict=True,
     )
-    for (x, y, width, height), best, values, nuclei in rows:
+    for (x, y, width, height), own, values, nuclei in tiles:
         ring = [[x, y], [x + width, y], [x + width, y + height], [x, y + height]]
-        measured = dict(zip(columns, values, strict=True)) | (
-            {"nuclei": nuclei} if nuclei >= 0 else {}
-        )
-        yield _feature(ring, "tile", classes[best], class_colour(best), measured)
+        measures = dict(zip(columns, values, strict=True))
+        if nuclei >= 0:
+            measures["nuclei"] = nuclei
+        yield _feature(ring, "tile", classes[own], class_colour(own), measures)
 
 
 def _feature(
-    ring: list[Any], kind: str, name: str, colour: Colour, measured: dict[str, float]
+    ring: list[Any], kind: str, name: str, colour: Colour, measures: dict[str, float]
 ) -> dict[str, Any]:
     return {
         "type": "Feature",
@@ -68,6 +77,6 @@ def _feature(
         "properties": {
             "objectType": kind,
             "classification": {"name": name, "color": colour},
-            "measurements": measured,
+            "measurements": measures,
         },
     }

@@ -1,87 +1,86 @@
-"""The outputs of `tile` and `embed`: a file and a preview per slide, and the tables."""
+"""The outputs of `tile` and `embed`: a file and a preview for each slide, and the tables."""
 
 import shutil
 from collections.abc import Sequence
-from functools import partial
+from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-from lymph_tf.extraction.sharding import SHARD
-from lymph_tf.inference.predictor import CaseRows, survey_case
-from lymph_tf.inference.results import Findings
-from lymph_tf.jobs.workspace import Workspace
+from lymph_tf.extraction.extracted import ExtractedCase, ExtractedSlide
 from lymph_tf.report.overlays import preview
 from lymph_tf.report.pages import write_page
-from lymph_tf.report.tables import TilePart, write_csv, write_tiles
+from lymph_tf.report.tables import write_csv
+from lymph_tf.report.tile_table import TilePart, write_tile_tables
 from lymph_tf.settings.settled import SettledTiles
 from lymph_tf.slides.features import FeatureKind, describe_features
 from lymph_tf.slides.filters.quality import Verdict
 from lymph_tf.slides.tiles.survey import to_jpeg
 from lymph_tf.store.names import case_file_name
 
-_REASONS = {v: v.name.lower() for v in Verdict if v != Verdict.NOT_DRAWN}
-Listed = tuple[dict[str, Any], list[dict[str, Any]], list[str]]  # the case, its slides, its notes
+_COUNTED = {verdict: verdict.name.lower() for verdict in Verdict if verdict != Verdict.NOT_DRAWN}
 
 
-def write_listing(
-    staged: Path,
-    cases: Sequence[CaseRows],
-    settings: SettledTiles,
-    kind: FeatureKind | None,
-    notes: list[str],
-    space: Workspace,
-) -> list[str]:
-    """Shards, or features of `kind`. Adds the slides' notes to `notes`, and returns failures."""
-    for folder in ("features" if kind else "shards", "previews", "parts"):
-        (staged / folder).mkdir()
-    listed = space.jobs.all(partial(_list_case, staged, settings, kind), cases, "Writing")
-    slides = [slide for _, own, _ in listed for slide in own]
-    notes += [note for _, _, own in listed for note in own]
-    write_csv(staged / "cases.csv", (case for case, _, _ in listed))
-    write_csv(staged / "counts.csv", slides)
-    write_tiles(staged, (TilePart.take(staged / "parts" / case_file_name(c.id)) for c in cases))
-    write_page(
-        staged / "report/index.html",
-        "slides.html",
-        title="Features" if kind else "Tiles",
-        settings=settings,
-        rows=slides,
-        columns=[c for c in _REASONS.values() if c == "kept" or any(slide[c] for slide in slides)],
-        notes=notes,
-    )
-    return [f"{Path(slide['path']).name}: {slide['reason']}" for slide in slides if slide["reason"]]
+@dataclass(frozen=True)
+class ListedCase:
+    row: dict[str, Any]  # of cases.csv
+    slides: list[dict[str, Any]]  # rows of counts.csv
+    notes: list[str]
+    failures: list[str]
 
 
-def _list_case(
-    staged: Path, settings: SettledTiles, kind: FeatureKind | None, case: CaseRows
-) -> Listed:
-    findings = Findings(case.id, survey_case(case))
-    slides = []
-    for row, slide in zip(case.rows, findings.slides, strict=True):
-        counts = slide.counts()
-        slides.append(
-            {
-                "case_id": case.id,
-                "path": str(row.source.path),
-                "name": slide.name,
-                "reason": row.error,
-            }
-            | {column: counts[verdict] for verdict, column in _REASONS.items()}
+@dataclass(frozen=True)
+class Listing:
+    staged: Path
+    settings: SettledTiles
+    kind: FeatureKind | None  # None for shards
+
+    def write_case(self, case: ExtractedCase) -> ListedCase:
+        """Copy a case's shards or features out of the cache, and draw their previews."""
+        for slide in case.readable:
+            self._file("previews", f"{slide.name}.jpg").write_bytes(to_jpeg(preview(slide.survey)))
+            if self.kind:
+                target = shutil.copyfile(slide.features, self._file("features", f"{slide.name}.h5"))
+                describe_features(target, slide.survey, self.kind, self.settings.size)
+            else:
+                shutil.copyfile(slide.shard, self._file("shards", f"{slide.name}.tfrecord"))
+        TilePart.of(case, self.settings, {}).put(self.staged, case_file_name(case.id))
+        done = "embedded" if self.kind else "tiled"
+        row = {
+            "case_id": case.id,
+            "status": done if case.readable else "failed",
+            "reason": "; ".join(case.failures),
+            "n_tiles": case.counts()[Verdict.KEPT],
+        }
+        slides = [_counts_row(case.id, slide) for slide in case.slides]
+        return ListedCase(row, slides, case.notes, case.failures)
+
+    def write_tables(self, cases: Sequence[ListedCase], notes: Sequence[str]) -> None:
+        """Write the tables and the page of the whole batch."""
+        slides = [slide for case in cases for slide in case.slides]
+        write_csv(self.staged / "cases.csv", (case.row for case in cases))
+        write_csv(self.staged / "counts.csv", slides)
+        write_tile_tables(self.staged, (case_file_name(case.row["case_id"]) for case in cases))
+        write_page(
+            self.staged / "report/index.html",
+            "slides.html",
+            title="Features" if self.kind else "Tiles",
+            settings=self.settings,
+            rows=slides,
+            columns=[c for c in _COUNTED.values() if c == "kept" or any(s[c] for s in slides)],
+            notes=notes,
         )
-        if not slide.survey:
-            continue
-        (staged / "previews" / f"{slide.name}.jpg").write_bytes(to_jpeg(preview(slide.survey)))
-        if kind:
-            target = shutil.copyfile(row.features, staged / "features" / f"{slide.name}.h5")
-            describe_features(target, slide.survey, kind, settings.scale.size)
-        else:
-            shutil.copyfile(row.folder / SHARD, staged / "shards" / f"{slide.name}.tfrecord")
-    TilePart.of(findings, bool(settings.min_nuclei)).put(staged / "parts" / case_file_name(case.id))
-    done = "embedded" if kind else "tiled"
-    summary = {
-        "case_id": case.id,
-        "status": "failed" if len(findings.lost) == len(slides) else done,
-        "reason": "; ".join(findings.lost),
-        "n_tiles": findings.counts()[Verdict.KEPT],
+
+    def _file(self, folder: str, name: str) -> Path:
+        (self.staged / folder).mkdir(exist_ok=True)
+        return self.staged / folder / name
+
+
+def _counts_row(case_id: str, slide: ExtractedSlide) -> dict[str, Any]:
+    counts = slide.counts()
+    row = {
+        "case_id": case_id,
+        "path": str(slide.source.path),
+        "name": slide.name,
+        "reason": slide.error,
     }
-    return summary, slides, findings.notes
+    return row | {column: counts[verdict] for verdict, column in _COUNTED.items()}

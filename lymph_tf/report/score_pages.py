@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from lymph_tf.evaluation.results import RunMetrics, ValidationMetrics
-from lymph_tf.report.case_files import Outcome
+from lymph_tf.report.case_files import CaseSummary
 from lymph_tf.report.figures import score_charts, training_curves
 from lymph_tf.report.pages import write_page
 
@@ -16,7 +16,7 @@ class RunDetails:
 
     model_name: str
     recipe: str  # as YAML
-    outcomes: Sequence[Outcome]
+    outcomes: Sequence[CaseSummary]
     labels: Mapping[str, str]  # the reported class of each case id
     notes: Sequence[str]
 

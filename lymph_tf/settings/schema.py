@@ -15,6 +15,8 @@ STAIN_TARGETS = {
     "reinhard": (150.0, 155.0, 105.0, 45.0, 9.0, 9.0),
 }
 
+PoolingName = Literal["vote", "attention"]
+
 _T = TypeVar("_T")
 
 
@@ -107,12 +109,17 @@ class ModelSettings(Section):
     input_size: OrAuto[Side] = "auto"
     features: Word[Literal["last", "stages"]] = "stages"
     frozen: bool = True
-    pooling: Word[Literal["vote", "attention"]] = "vote"
+    pooling: Word[PoolingName] = "vote"
     attention: AttentionSettings = AttentionSettings()
+
+    @property
+    def classifies_tiles(self) -> bool:
+        """Whether the head is trained on single tiles, and not on whole bags of them."""
+        return self.pooling != "attention"
 
     @model_validator(mode="after")
     def _consistent(self) -> Self:
-        if self.pooling == "attention" and not self.frozen:
+        if not self.classifies_tiles and not self.frozen:
             raise ValueError("attention pools fixed features, so it needs frozen: true")
         if self.frozen and self.input == "cohort":
             raise ValueError("a frozen encoder needs input: pretrained or grey")
@@ -174,7 +181,7 @@ class Recipe(Section):
     @property
     def linear_probe(self) -> bool:
         """A linear classifier on frozen features: solved directly, with no epochs."""
-        return self.model.frozen and self.model.pooling == "vote"
+        return self.model.frozen and self.model.classifies_tiles
 
     @property
     def batch_size(self) -> int:

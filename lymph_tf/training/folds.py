@@ -1,182 +1,131 @@
-"""From a plan to one model for each fold."""
+"""From an extracted cohort to one model for each fold, and the one that is saved."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
-from pathlib import Path
 
-from lymph_tf.cohort.examples import Example
 from lymph_tf.cohort.splits import Split
-from lymph_tf.errors import refuse
-from lymph_tf.extraction.encoders import frozen_encoder, kind_of, weights_key
-from lymph_tf.extraction.extract import Extractions, View, make_features, make_shards
-from lymph_tf.extraction.fingerprints import Fingerprint
-from lymph_tf.extraction.sharding import SHARD
+from lymph_tf.extraction.encoders import kind_of, weights_key
+from lymph_tf.extraction.extract import Embedding
+from lymph_tf.extraction.extracted import ExtractedSlides
 from lymph_tf.jobs.workspace import Workspace
-from lymph_tf.model.bundle import Bundle, Facts, Net
-from lymph_tf.settings.settled import SettledRecipe
-from lymph_tf.slides.features import FeatureKind
-from lymph_tf.slides.source import Source
-from lymph_tf.training import calibrate, fit
-from lymph_tf.training.plan import Plan
+from lymph_tf.model.bundle import Bundle, Facts
+from lymph_tf.store import keys
+from lymph_tf.training.calibrate import Calibration, run_calibrations
+from lymph_tf.training.cohort import ExtractedCohort
+from lymph_tf.training.fit import Fit, run_fits, training_precision
 
 
 @dataclass(frozen=True)
-class Trained:
+class FoldModel:
     split: Split
     bundle: Bundle
-    rows: Extractions  # every row, through this model's encoder
+    slides: ExtractedSlides  # every row, through this model's encoder
     history: list[dict[str, float]]
     validation_loss: float
 
 
-class Training:
-    """Making one does the per-slide work that all folds share."""
+@dataclass(frozen=True)
+class TrainedModels:
+    folds: list[FoldModel]
+    saved: FoldModel
 
-    def __init__(self, plan: Plan, prints: dict[Source, Fingerprint], space: Workspace) -> None:
-        self._plan, self._prints, self._space = plan, prints, space
-        self._cases = {case.id: case for case in plan.cases}
-        self._encoder: Net | None = None
-        self._kind, self._views = plan.given, []
-        recipe = plan.recipe
-        if recipe.model.frozen:
-            if not self._kind:
-                self._encoder, self._kind = frozen_encoder(recipe, space)
-            self.rows = make_features(prints, plan.reading, self._encoder, self._kind, space)
-        else:
-            self.rows = make_shards(prints, plan.reading, space)
-        self.tiles = {s: 0 if row.error else len(row.survey().kept) for s, row in self.rows.items()}
-        self.splits = list(plan.splits)
-        # Without validation cases, one more fit can use everyone and still be calibrated.
-        self.refits = len(self.splits) > 1 and not self.splits[0].validation
-        if self.refits:
-            self.splits.append(Split(tuple(sorted(self._cases)), (), ()))
-        self._require_tiles()
-        if self._encoder and self._kind:
-            used = {s for split in self.splits for c in split.train for s in self._usable(c)}
-            own = {source: found for source, found in prints.items() if source in used}
-            for number in range(1, 1 + recipe.train.views):
-                view = View(recipe.train.augment, recipe.seed, number)
-                self._views.append(
-                    make_features(own, plan.reading, self._encoder, self._kind, space, view)
-                )
-        self.fits = [self._fit(split) for split in self.splits]
 
-    def finish(self) -> list[Trained]:
-        """Once `fits` have run: embed with any fine-tuned encoders, and fit the rules."""
-        recipe, space = self._plan.recipe, self._space
-        prepared = []
-        for split, done in zip(self.splits, self.fits, strict=True):
-            encoder, kind, rows = self._encoder, self._kind, self.rows
-            if not kind:
-                encoder = done.encoder
-                kind = kind_of(encoder, recipe, done.facts["widths"])
-                rows = make_features(self._prints, self._plan.reading, encoder, kind, space)
-            task = calibrate.Calibration(
-                done,
-                self._plan.rule,
-                self._examples(split.train, rows),
-                self._examples(split.validation, rows),
-                space.cache.entry(
-                    "fits", calibrate.VERSION, done.folder.name, done.head.key, recipe.decision
-                ),
-            )
-            prepared.append((split, task, encoder, kind, rows))
-        calibrate.run_calibrations([item[1] for item in prepared], space)
-        return [self._trained(*item) for item in prepared]
+def train_models(cohort: ExtractedCohort, space: Workspace) -> TrainedModels:
+    """Fit and calibrate a model for each of the plan's splits."""
+    splits, fits = cohort.plan.fitted_splits, plan_fits(cohort, space)
+    run_fits(fits, space)
+    embedded = [_through_encoder(cohort, fit, space) for fit in fits]
+    calibrations = [
+        _calibration(own, split, fit, space)
+        for (_, own), split, fit in zip(embedded, splits, fits, strict=True)
+    ]
+    run_calibrations(calibrations, space)
+    models = [
+        _fold_model(own, embedding, split, calibration)
+        for (embedding, own), split, calibration in zip(embedded, splits, calibrations, strict=True)
+    ]
+    folds = [model for model in models if model.split.test]
+    return TrainedModels(folds, _model_to_save(models))
 
-    def _trained(
-        self,
-        split: Split,
-        task: calibrate.Calibration,
-        encoder: Net | None,
-        kind: FeatureKind,
-        rows: Extractions,
-    ) -> Trained:
-        rule, loss = task.result()
-        recipe, head = self._portable(), task.fit.head
-        facts = Facts(
-            recipe=recipe,
-            rule=rule,
-            features=kind,
-            encoder_key=encoder.key if encoder else None,
-            head_key=head.key,
-            cases=len(task.train),
-        )
-        bundle = Bundle(facts, encoder, head, task.reference, self._plan.reading.filter)
-        return Trained(split, bundle, rows, task.fit.facts["history"], loss)
 
-    def _portable(self) -> SettledRecipe:
-        """A bundle travels, so it names none of this machine's folders."""
-        model = self._plan.recipe.model
-        model = model.changed(backbone=Path(model.backbone).name, weights=Path(model.weights).name)
-        return self._plan.recipe.changed(model=model, tile=self._plan.reading.settings)
+def plan_fits(cohort: ExtractedCohort, space: Workspace) -> list[Fit]:
+    """Describe the fit of each of the plan's splits, without running any."""
+    plan = cohort.plan
+    start, precision = (
+        weights_key(plan.weights, space.cache),
+        training_precision(plan.recipe, space),
+    )
 
-    def _usable(self, case_id: str) -> list[Source]:
-        return [source for source in self._cases[case_id].sources if self.tiles[source]]
-
-    def _examples(
-        self, ids: Sequence[str], rows: Extractions, fitting: bool = False
-    ) -> tuple[Example, ...]:
-        labels = list(self._plan.rule.reported_as)
-        shards = fitting and not self._plan.recipe.model.frozen
-
-        def files(rows: Extractions, case_id: str) -> tuple[Path, ...]:
-            own = [rows[source] for source in self._usable(case_id)]
-            refuse(f"{row.source.path}: {row.error}." for row in own if row.error)
-            return tuple(row.folder / SHARD if shards else row.features for row in own)
-
-        return tuple(
-            Example(
-                labels.index(self._cases[case_id].label),
-                sum(self.tiles[source] for source in sources),
-                files(rows, case_id),
-                tuple(
-                    files(view, case_id) for view in self._views if sources[0] in view and fitting
-                ),
-            )
-            for case_id in ids
-            if (sources := self._usable(case_id))
-        )
-
-    def _fit(self, split: Split) -> fit.Fit:
-        plan, recipe = self._plan, self._portable()
-        train = self._examples(split.train, self.rows, fitting=True)
-        validation = self._examples(split.validation, self.rows, fitting=True)
-        validation = tuple(replace(example, views=()) for example in validation)
-        inputs = [
-            [
-                (self._cases[c].label, [self.rows[s].folder.name for s in self._usable(c)])
-                for c in ids
-            ]
-            for ids in (split.train, split.validation)
+    def described(case_ids: Sequence[str]) -> list[tuple[str, list[str]]]:
+        return [
+            (plan.case(c).label, [cohort.slides[s].folder.name for s in cohort.usable(c)])
+            for c in case_ids
         ]
-        start = weights_key(plan.weights, self._space.cache)
-        folder = self._space.cache.entry(
-            "fits", fit.VERSION, recipe.model, recipe.train, recipe.seed, inputs, start
-        )
-        return fit.Fit(
-            plan.recipe, len(plan.rule.reported_as), train, validation, plan.weights, folder
-        )
 
-    def _require_tiles(self) -> None:
-        problems = []
-        for split in self.splits:
-            usable = [
-                self._cases[case_id].label for case_id in split.train if self._usable(case_id)
-            ]
-            short = [
-                f"class {label!r}"
-                for label in self._plan.rule.reported_as
-                if usable.count(label) < (1 if split.validation else 2)
-            ]
-            if split.validation and not any(map(self._usable, split.validation)):
-                short.append("validation")
-            problems += [
-                f"Too few cases with usable tiles are left for {name}. `lymph-tf tile` shows why "
-                "tiles are dropped; check tile.mpp, tile.size and the filters."
-                for name in short
-            ]
-        if problems:
-            refuse(
-                problems + [f"{r.source.path}: {r.error}." for r in self.rows.values() if r.error]
+    fits = []
+    for split in plan.fitted_splits:
+        cases = described(split.train), described(split.validation)
+        sources = [s for c in split.train + split.validation for s in cohort.usable(c)]
+        fits.append(
+            Fit(
+                recipe=plan.recipe,
+                rule=plan.rule,
+                train=cohort.examples(split.train, with_views=True),
+                validation=cohort.examples(split.validation),
+                weights=plan.weights,
+                precision=precision,
+                given={s: cohort.slides[s].fingerprint for s in sources if s.is_features},
+                folder=space.cache.entry(
+                    "fits", keys.fit(plan.portable_recipe, cases, start, precision)
+                ),
             )
+        )
+    return fits
+
+
+def _through_encoder(
+    cohort: ExtractedCohort, fit: Fit, space: Workspace
+) -> tuple[Embedding, ExtractedCohort]:
+    """Return a fold's embedding, and the cohort as its features."""
+    if cohort.embedding:
+        return cohort.embedding, cohort
+    kind = kind_of(fit.encoder, cohort.plan.recipe, fit.record().widths)
+    embedding = Embedding(cohort.plan.tiling, fit.encoder, kind)
+    return embedding, cohort.embedded(embedding, space)
+
+
+def _calibration(cohort: ExtractedCohort, split: Split, fit: Fit, space: Workspace) -> Calibration:
+    key = keys.calibration(fit.folder.name, fit.head.key, fit.recipe.decision)
+    train, validation = cohort.examples(split.train), cohort.examples(split.validation)
+    return Calibration(fit, train, validation, space.cache.entry("fits", key))
+
+
+def _fold_model(
+    cohort: ExtractedCohort, embedding: Embedding, split: Split, calibration: Calibration
+) -> FoldModel:
+    fitted, head = calibration.result(), calibration.fit.head
+    facts = Facts(
+        recipe=cohort.plan.portable_recipe,
+        rule=fitted.rule,
+        features=embedding.kind,
+        encoder_key=embedding.encoder.key if embedding.encoder else None,
+        head_key=head.key,
+        cases=len(calibration.train),
+    )
+    bundle = Bundle(
+        facts, embedding.encoder, head, calibration.familiarity, cohort.plan.tile_filter
+    )
+    return FoldModel(split, bundle, cohort.slides, calibration.fit.record().history, fitted.loss)
+
+
+def _model_to_save(models: Sequence[FoldModel]) -> FoldModel:
+    """Pick the model to save, without looking at a test score."""
+    if not models[-1].split.test:
+        saved, choice = models[-1], "a refit on all cases; the scores are those of the folds"
+    elif len(models) == 1:
+        saved, choice = models[0], "the model that was tested"
+    else:
+        number = min(range(len(models)), key=lambda number: models[number].validation_loss)
+        saved, choice = models[number], f"that of fold {number}, the best on its validation cases"
+    facts = saved.bundle.facts.changed(choice=choice)
+    return replace(saved, bundle=replace(saved.bundle, facts=facts))

@@ -1,19 +1,21 @@
 """Inspects a training sheet and writes down what will be done. Training runs only the plan."""
 
 from collections import Counter
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
+from functools import cached_property
 from pathlib import Path
 
-from lymph_tf.cohort.cases import Case, read_labelled
-from lymph_tf.cohort.sheet import fold_text
+from lymph_tf.cohort.cases import Case
 from lymph_tf.cohort.splits import Split, make_splits
 from lymph_tf.errors import InputError, SlideError, refuse
-from lymph_tf.extraction.fingerprints import find_copies
-from lymph_tf.extraction.headers import Header, read_headers, settle_scale
-from lymph_tf.extraction.tiling import Reading
+from lymph_tf.extraction.copies import find_copies
+from lymph_tf.extraction.headers import FeatureHeader, Header, read_headers, settle_scale
+from lymph_tf.extraction.tiling import Tiling
+from lymph_tf.inference.tile_filter import load_filter, make_tiling
 from lymph_tf.jobs.workspace import Workspace
+from lymph_tf.model.bundle import Bundle
 from lymph_tf.model.rule import Rule
 from lymph_tf.settings.schema import Recipe
 from lymph_tf.settings.settled import SettledRecipe, settle
@@ -21,11 +23,16 @@ from lymph_tf.slides.features import FeatureKind
 from lymph_tf.slides.source import Extent, Source, require_fine_enough
 from lymph_tf.store.paths import PathLike
 from lymph_tf.store.weights import find_weights
+from lymph_tf.training.classes import starting_rule
 from lymph_tf.training.costs import Costs, estimate, require_memory
 
-_TRAINING_TILES = 100_000
+_TRAINING_TILES = 100_000  # shared among the cases; their features then take about 0.5 GB
+_TILES_PER_CASE = range(16, 1001)
 _FOLDS = 5
-_SMALL_COHORT = {True: 1000, False: 100}  # cases, with the backbone frozen or not
+_VALIDATION_SHARE = 0.15
+# Past so many cases, one hold-out is a large enough test, and five fits are not worth their time.
+_MOST_CASES_FOR_FOLDS = 1000
+_MOST_CASES_FOR_FINE_TUNED_FOLDS = 100
 
 
 @dataclass(frozen=True)
@@ -33,148 +40,150 @@ class Plan:
     recipe: SettledRecipe
     cases: list[Case]
     splits: list[Split]
-    rule: Rule
-    reading: Reading
+    rule: Rule  # with its classes alone
+    tile_filter: Bundle | None
     weights: Path | None
     given: FeatureKind | None  # if the rows are feature files
     costs: Costs
     notes: list[str]
 
+    def case(self, case_id: str) -> Case:
+        return self._by_id[case_id]
+
+    @cached_property
+    def _by_id(self) -> dict[str, Case]:
+        return {case.id: case for case in self.cases}
+
+    @property
+    def tiling(self) -> Tiling:
+        return make_tiling(self.recipe.tile, self.tile_filter)
+
+    @property
+    def portable_recipe(self) -> SettledRecipe:
+        """The recipe as a bundle stores it, naming none of this machine's folders."""
+        model = self.recipe.model
+        model = model.changed(backbone=Path(model.backbone).name, weights=Path(model.weights).name)
+        return self.recipe.changed(model=model, tile=self.tiling.settings)
+
+    @cached_property
+    def fitted_splits(self) -> list[Split]:
+        """The test splits, and one of all cases if inner folds can calibrate a refit on it."""
+        if len(self.splits) == 1 or self.splits[0].validation:
+            return self.splits
+        return [*self.splits, Split(tuple(sorted(self._by_id)), (), ())]
+
     def summary(self) -> dict[str, str]:
-        recipe, first = self.recipe, self.splits[0]
+        """Describe the plan in a few titled lines."""
         sizes = Counter(case.label for case in self.cases)
-        mpp, size = recipe.tile.scale
-        backbone = f"{'frozen' if recipe.model.frozen else 'fine-tuned'} {recipe.model.backbone}"
-        validation = len(first.validation) or "inner folds for"
-        cap = recipe.train.max_tiles_per_case
+        classes = ", ".join(f"{label} {size}" for label, size in sorted(sizes.items()))
         return {
-            "Cases": f"{len(self.cases)}: "
-            + ", ".join(f"{k} {n}" for k, n in sorted(sizes.items())),
-            "Tiles": f"about {self.costs.tiles:,}"
-            + ("" if self.given else f" of {size} px at {mpp:g} µm/px")
-            + (f"; at most {cap} per case in fitting" if cap else ""),
-            "Model": f"{self.given or backbone}, with {recipe.model.pooling} pooling",
-            "Split": f"{len(self.splits)} x ({len(first.train)} training, {validation} validation, "
-            f"{len(first.test)} test cases)" + ("; LEAKS" if recipe.split.leaks else ""),
+            "Cases": f"{len(self.cases)}: {classes}",
+            "Tiles": self._describe_tiles(),
+            "Model": self._describe_model(),
+            "Split": self._describe_split(),
             "Estimate": str(self.costs),
         }
 
+    def _describe_tiles(self) -> str:
+        text = f"about {self.costs.tiles:,}"
+        if not self.given:
+            text += f" of {self.recipe.tile.size} px at {self.recipe.tile.mpp:g} µm/px"
+        if cap := self.recipe.train.max_tiles_per_case:
+            text += f"; at most {cap} per case in fitting"
+        return text
+
+    def _describe_model(self) -> str:
+        model = self.recipe.model
+        backbone = f"{'frozen' if model.frozen else 'fine-tuned'} {model.backbone}"
+        return f"{self.given or backbone}, with {model.pooling} pooling"
+
+    def _describe_split(self) -> str:
+        first = self.splits[0]
+        validation = len(first.validation) or "inner folds for"
+        text = (
+            f"{len(self.splits)} x ({len(first.train)} training, {validation} validation, "
+            f"{len(first.test)} test cases)"
+        )
+        return f"{text}; LEAKS" if self.recipe.split.leaks else text
+
 
 def make_plan(
-    sheet: PathLike,
-    recipe: Recipe,
-    space: Workspace,
-    *,
-    mpp: float | None,
-    label_column: str | None,
-    rows_are_patients: bool,
+    sheet: PathLike, cases: list[Case], problems: list[str], recipe: Recipe, space: Workspace
 ) -> Plan:
-    """Raises one error that lists every problem."""
-    problems: list[str] = []
-
-    @contextmanager
-    def collecting(about: PathLike = "") -> Iterator[None]:
-        try:
-            yield
-        except SlideError as error:
-            problems.append(f"{about}: {error}.")
-        except InputError as error:
-            problems.extend(f"{about}: {text}" if about else text for text in error.problems)
-
-    cases = read_labelled(
-        sheet, problems, mpp=mpp, label_column=label_column, rows_are_patients=rows_are_patients
-    )
+    """Plan a training. It raises one error that lists the sheet's `problems` and all others."""
     sources = list(dict.fromkeys(source for case in cases for source in case.sources))
     headers = read_headers(sources, recipe.tile, space)
-    recipe = _settled(recipe, cases, list(headers.values()))
+    settled = _settle(recipe, cases, headers.values())
     for source, header in headers.items():
-        with collecting(source.path):
+        with _collecting(problems, source.path):
             if isinstance(header, SlideError):
                 raise header
             if isinstance(header, Extent):
-                require_fine_enough(header.mpp, recipe.tile)
+                require_fine_enough(header.mpp, settled.tile)
     problems += find_copies(cases, space.cache)
     labelled = [case for case in cases if case.label]
-    given = weights = None
-    with collecting():
-        given = _given_features(headers, recipe)
-    with collecting(sheet):
-        splits = make_splits(labelled, recipe.split, recipe.seed)
-    with collecting():
-        rule = _rule(recipe, sorted({case.label for case in labelled}))
-    with collecting():
-        reading = Reading.of(recipe.tile)
-    with collecting():
-        weights = None if any(s.is_features for s in sources) else find_weights(recipe.model)
+    with _collecting(problems):
+        given = _given_features(headers, settled)
+    with _collecting(problems, sheet):
+        splits = make_splits(labelled, settled.split, settled.seed)
+    with _collecting(problems):
+        rule = starting_rule(settled, sorted({case.label for case in labelled}))
+    with _collecting(problems):
+        tile_filter = load_filter(settled.tile)
+    with _collecting(problems):
+        weights = None if any(s.is_features for s in sources) else find_weights(settled.model)
     refuse(problems)
-    costs = estimate(recipe, list(headers.values()), splits)
+    costs = estimate(settled, list(headers.values()), splits)
     if not space.on_gpu and not space.jobs.scheduler:
-        require_memory(recipe, costs)
+        require_memory(settled, costs)
     notes = [
         f"{source.path}: {note}"
         for source, header in headers.items()
-        for note in (header.notes if isinstance(header, Extent) else ())
+        if isinstance(header, Extent)
+        for note in header.notes
     ]
-    return Plan(recipe, cases, splits, rule, reading, weights, given, costs, notes)
+    return Plan(settled, cases, splits, rule, tile_filter, weights, given, costs, notes)
 
 
-def _settled(recipe: Recipe, cases: Sequence[Case], headers: Sequence[Header]) -> SettledRecipe:
-    split, train = recipe.split, recipe.train
-    if split.folds == "auto":
-        small = len(cases) <= _SMALL_COHORT[recipe.model.frozen]
-        split = split.changed(folds=_FOLDS if small else 1)
-    if split.validation == "auto" and not recipe.linear_probe:
-        split = split.changed(validation=0.15)
-    if train.max_tiles_per_case == "auto":
-        cap = min(1000, max(16, _TRAINING_TILES // max(1, len(cases))))
-        train = train.changed(max_tiles_per_case=cap if recipe.model.pooling == "vote" else None)
-    return settle(
-        settle_scale(recipe, headers),
-        SettledRecipe,
-        split=split.model_dump(),
-        train=train.model_dump(),
-    )
+@contextmanager
+def _collecting(problems: list[str], about: PathLike = "") -> Iterator[None]:
+    """Add a block's errors to `problems`, in place of raising them."""
+    try:
+        yield
+    except SlideError as error:
+        problems.append(f"{about}: {error}.")
+    except InputError as error:
+        problems.extend(f"{about}: {text}" if about else text for text in error.problems)
+
+
+def _settle(recipe: Recipe, cases: Sequence[Case], headers: Iterable[Header]) -> SettledRecipe:
+    split, train = recipe.split.model_dump(), recipe.train.model_dump()
+    if recipe.split.folds == "auto":
+        most = _MOST_CASES_FOR_FOLDS if recipe.model.frozen else _MOST_CASES_FOR_FINE_TUNED_FOLDS
+        split["folds"] = _FOLDS if len(cases) <= most else 1
+    if recipe.split.validation == "auto" and not recipe.linear_probe:
+        split["validation"] = _VALIDATION_SHARE
+    if recipe.train.max_tiles_per_case == "auto":
+        share = _TRAINING_TILES // max(1, len(cases))
+        cap = min(max(share, _TILES_PER_CASE[0]), _TILES_PER_CASE[-1])
+        train["max_tiles_per_case"] = cap if recipe.model.classifies_tiles else None
+    return settle(settle_scale(recipe, headers), SettledRecipe, split=split, train=train)
 
 
 def _given_features(headers: dict[Source, Header], recipe: Recipe) -> FeatureKind | None:
-    kinds: dict[FeatureKind | str, Path] = {}
+    """Return the one kind of features that all rows hold, or None if they all hold pixels."""
+    examples: dict[FeatureKind | None, Path] = {}
     for source, header in headers.items():
         if not isinstance(header, SlideError):
-            kinds.setdefault("pixels" if isinstance(header, Extent) else header[0], source.path)
-    if len(kinds) > 1:
-        found = "; ".join(f"{path} holds {kind}" for kind, path in kinds.items())
+            kind = header.kind if isinstance(header, FeatureHeader) else None
+            examples.setdefault(kind, source.path)
+    if len(examples) > 1:
+        found = "; ".join(f"{path} holds {kind or 'pixels'}" for kind, path in examples.items())
         raise InputError(f"The rows are mixed: {found}. Give slides, or features from one encoder.")
-    kind = next(iter(kinds), "pixels")
-    if isinstance(kind, str):
-        return None
-    if not recipe.model.frozen:
+    kind = next(iter(examples), None)
+    if kind and not recipe.model.frozen:
         raise InputError(
-            f"{kinds[kind]}: holds features, and this recipe fine-tunes on pixels. "
+            f"{examples[kind]}: holds features, and this recipe fine-tunes on pixels. "
             "Give slides, or use the recipe default or dlbcl-mil."
         )
     return kind
-
-
-def _rule(recipe: Recipe, labels: list[str]) -> Rule:
-    settings = recipe.decision
-    known = {fold_text(label): label for label in labels}
-    merged = [(name, to) for to, names in settings.merge.items() for name in names]
-    uses = Counter(fold_text(name) for name, _ in merged)
-    problems = [
-        f"decision.merge: {name!r} is named twice, or is not a class. Use: {', '.join(labels)}."
-        for name, _ in merged
-        if fold_text(name) not in known or uses[fold_text(name)] > 1
-    ]
-    target = {fold_text(name): known.get(fold_text(to), to) for name, to in merged}
-    reported_as = {label: target.get(key, label) for key, label in known.items()}
-    reported = {fold_text(name): name for name in reported_as.values()}
-    if len(reported) < 2 <= len(labels):
-        problems.append("decision.merge leaves one class. Merge fewer.")
-    triage = settings.triage_class and reported.get(fold_text(settings.triage_class))
-    if settings.triage_class and not triage:
-        problems.append(
-            f"decision.triage_class: {settings.triage_class!r} is not a class. "
-            f"Use one of: {', '.join(reported.values())}."
-        )
-    refuse(problems)
-    return Rule(pooling=recipe.model.pooling, reported_as=reported_as, triage_class=triage)

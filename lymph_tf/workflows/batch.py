@@ -1,54 +1,61 @@
-"""What every verb that takes INPUT does first and last."""
+"""What every verb that reads slides does first and last."""
 
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
 from lymph_tf.cohort.cases import Case, Inputs, gather
-from lymph_tf.extraction.extract import make_features, require_some_scale
-from lymph_tf.extraction.fingerprints import Fingerprint, fingerprint, key_of_cases
-from lymph_tf.extraction.tiling import Reading
-from lymph_tf.inference.predictor import CaseRows
+from lymph_tf.extraction.fingerprints import Fingerprints, key_of_cases, take_fingerprints
 from lymph_tf.jobs.progress import log
 from lymph_tf.jobs.workspace import Workspace
-from lymph_tf.model.bundle import Bundle
-from lymph_tf.report.case_files import name_rows
-from lymph_tf.slides.source import Source
 from lymph_tf.store.cache import key_of
 from lymph_tf.store.output import Output
+from lymph_tf.workflows.options import InputOptions, WorkOptions
 
 _NOTES_LOGGED = 10
 
 
+def open_workspace(options: WorkOptions) -> Workspace:
+    """Check the options that say where work happens, and tidy the cache that they name."""
+    space = Workspace.of(
+        options.get("cache"),
+        options.get("workers"),
+        options.get("device", "auto"),
+        options.get("scheduler"),
+    )
+    space.cache.tidy()
+    return space
+
+
 @dataclass(frozen=True)
 class Batch:
+    """The cases that one command works on."""
+
     cases: list[Case]
-    prints: dict[Source, Fingerprint]
+    fingerprints: Fingerprints
     notes: list[str]
-    space: Workspace
 
     @classmethod
-    def take(
-        cls, inputs: Inputs, mpp: float | None, space: Workspace, label_column: str | None = None
+    def of(
+        cls,
+        inputs: Inputs,
+        options: InputOptions,
+        space: Workspace,
+        label_column: str | None = None,
     ) -> "Batch":
-        cases, skipped = gather(inputs, mpp, label_column)
+        """Find the cases in any mix of sheets, slides and folders, and hash their files."""
+        cases, skipped = gather(inputs, options.get("mpp"), label_column)
         notes = [f"{path.name}: skipped, as it is not a slide" for path in skipped]
-        return cls(cases, fingerprint(cases, space), notes, space)
-
-    def through(self, bundle: Bundle, reading: Reading | None = None) -> list[CaseRows]:
-        """Every case's features from this model's encoder."""
-        reading = reading or Reading.for_model(bundle)
-        rows = make_features(
-            self.prints, reading, bundle.encoder, bundle.facts.features, self.space
-        )
-        require_some_scale(rows.values())
-        return name_rows(self.cases, rows)
+        return cls(cases, take_fingerprints(cases, space), notes)
 
     def produce(
         self, output: Output, settings: object, write: Callable[[Path], Iterable[str]]
     ) -> tuple[str, ...]:
-        """Runs `write` in a staging folder, unless this very work is done. It returns failures."""
-        key = key_of(key_of_cases(self.cases, self.prints), settings)
+        """Run `write` in a staging folder and publish its files, unless this very work is done.
+
+        `write` returns a message for each slide that failed, and so does this.
+        """
+        key = key_of(key_of_cases(self.cases, self.fingerprints), settings)
         retry_key = key_of([case.id for case in self.cases], settings)
         if output.finished(key, retry_key):
             log.info("%s: already finished.", output.folder)
@@ -59,7 +66,8 @@ class Batch:
         return failures
 
 
-def tell_notes(notes: list[str]) -> None:
+def tell_notes(notes: Sequence[str]) -> None:
+    """Log the first few notes on the input."""
     for note in notes[:_NOTES_LOGGED]:
         log.warning("%s.", note)
     if len(notes) > _NOTES_LOGGED:

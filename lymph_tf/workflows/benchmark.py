@@ -42,7 +42,14 @@ class _Trial(NamedTuple):
 def benchmark(
     model: PathLike, *, steps: int = 1000, workers: int | None = None, device: str = "auto"
 ) -> dict[str, Any]:
-    """`model` is a bundle or a backbone's name. Times are of the encoder, on random patches."""
+    """Time an encoder on random patches, in Keras and exported.
+
+    Args:
+        model: A bundle's folder, or a backbone's name.
+        steps: How many single patches to time.
+        workers: The cores for the throughput; all by default.
+        device: `auto`, `cpu` or `gpu`.
+    """
     if steps < 1:
         raise InputError(f"--steps {steps}: give 1 or more.")
     space = Workspace.of(None, workers, device)

@@ -13,7 +13,12 @@ class Stage(NamedTuple):
 
 
 def cache(*, clear: bool = False, cache: str | os.PathLike[str] | None = None) -> list[Stage]:
-    """What the cache holds, or held before it was cleared. No run or model depends on it."""
+    """Return what the cache holds, or held before it was cleared. No run or model depends on it.
+
+    Args:
+        clear: Delete all of it.
+        cache: The cache's folder, if it is not the user's own.
+    """
     store = Cache.at(cache)
     stages = [Stage(str(store.stage(name)), entries, size) for name, entries, size in store.sizes()]
     if clear:

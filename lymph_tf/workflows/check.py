@@ -1,33 +1,39 @@
 """Every problem of a training sheet at once, with the plan."""
 
-from lymph_tf.jobs.workspace import Workspace
+from typing import Unpack
+
+from lymph_tf.cohort.cases import read_labelled
 from lymph_tf.settings.loading import Overrides, RecipeLike, load_recipe
 from lymph_tf.store.paths import PathLike
 from lymph_tf.training.plan import Plan, make_plan
-from lymph_tf.workflows.batch import tell_notes
+from lymph_tf.workflows.batch import open_workspace, tell_notes
+from lymph_tf.workflows.options import TrainingOptions, verb
 
 
+@verb
 def check(
     sheet: PathLike,
     *,
     recipe: RecipeLike = "default",
     set: Overrides = None,
-    mpp: float | None = None,
-    label_column: str | None = None,
-    rows_are_patients: bool = False,
-    cache: PathLike | None = None,
-    workers: int | None = None,
-    device: str = "auto",
-    scheduler: str | None = None,
+    **options: Unpack[TrainingOptions],
 ) -> Plan:
-    """What `train` would do with the same arguments. It reads headers, and trains nothing."""
-    plan = make_plan(
+    """Return what `train` would do with the same arguments. It reads headers, and trains nothing.
+
+    Args:
+        sheet: A CSV, TSV or xlsx file with `case_id`, `path` and `label`.
+        recipe: A shipped recipe's name, a YAML file, or a loaded recipe.
+        set: Recipe keys to override, as in `{"split.folds": 3}`.
+    """
+    chosen, space = load_recipe(recipe, set), open_workspace(options)
+    problems: list[str] = []
+    cases = read_labelled(
         sheet,
-        load_recipe(recipe, set),
-        Workspace.of(cache, workers, device, scheduler),
-        mpp=mpp,
-        label_column=label_column,
-        rows_are_patients=rows_are_patients,
+        problems,
+        mpp=options.get("mpp"),
+        label_column=options.get("label_column"),
+        rows_are_patients=options.get("rows_are_patients", False),
     )
+    plan = make_plan(sheet, cases, problems, chosen, space)
     tell_notes(plan.notes)
     return plan

@@ -1,19 +1,23 @@
 """The whole job on a small synthetic cohort."""
 
 from dataclasses import dataclass
+from functools import partial
 from pathlib import Path
+from typing import NamedTuple, Unpack
 
-from lymph_tf.jobs.workspace import Workspace
 from lymph_tf.report.tables import write_csv
 from lymph_tf.slides.synthetic import KINDS, draw_slide
 from lymph_tf.store.output import Output
 from lymph_tf.store.paths import PathLike
+from lymph_tf.workflows.batch import open_workspace
 from lymph_tf.workflows.fetch import fetch
+from lymph_tf.workflows.options import WorkOptions, verb
 from lymph_tf.workflows.predict import predict
 from lymph_tf.workflows.results import Results, Run
 from lymph_tf.workflows.train import train
 
 _CASES_PER_CLASS = 6
+_TAUGHT = KINDS[:3]
 
 
 @dataclass(frozen=True)
@@ -22,41 +26,39 @@ class Demo:
     predictions: Results
 
 
-def demo(
-    folder: PathLike,
-    *,
-    cache: PathLike | None = None,
-    workers: int | None = None,
-    device: str = "auto",
-) -> Demo:
-    """Draw synthetic slides, train on them, and predict on new ones, one of them not lymphoid."""
-    space = Workspace.of(cache, workers, device)
+class _Drawing(NamedTuple):
+    path: str  # in the demo's folder
+    kind: str
+    seed: int
+
+
+@verb
+def demo(folder: PathLike, **options: Unpack[WorkOptions]) -> Demo:
+    """Draw synthetic slides, train on them, and predict on new ones, one of them not lymphoid.
+
+    Args:
+        folder: Where to put the slides, their sheet, the run and the predictions.
+    """
+    space = open_workspace(options)
     output = Output(folder, "demo", ["cases.csv", "slides", "new"], overwrite=True)
     fetch()
     if not output.finished("drawn"):
         with output.staging() as staged:
-            cohort = [(kind, seed) for kind in KINDS[:3] for seed in range(1, _CASES_PER_CLASS + 1)]
-            names = {f"slides/synthetic-{n:02}.tif": case for n, case in enumerate(cohort, 1)}
-            rows = [
-                {"case_id": Path(n).stem, "path": n, "label": kind}
-                for n, (kind, _) in names.items()
-            ]
+            cohort, new = _cohort(), [_Drawing(f"new/synthetic-{k}.tif", k, 0) for k in KINDS]
+            rows = [{"case_id": Path(d.path).stem, "path": d.path, "label": d.kind} for d in cohort]
             write_csv(staged / "cases.csv", rows)
-            names |= {f"new/synthetic-{kind}.tif": (kind, 0) for kind in KINDS}
-            space.jobs.all(
-                _draw,
-                [(staged / n, *case) for n, case in names.items()],
-                "Drawing synthetic slides",
-            )
+            space.jobs.all(partial(_draw, staged), cohort + new, "Drawing synthetic slides")
             output.publish(staged, "drawn")
     home = output.folder
-    run = train(home / "cases.csv", home / "run", cache=cache, workers=workers, device=device)
-    new = predict(
-        run.model, home / "new", home / "predictions", cache=cache, workers=workers, device=device
-    )
-    return Demo(run, new)
+    run = train(home / "cases.csv", home / "run", **options)
+    return Demo(run, predict(run.model, home / "new", home / "predictions", **options))
 
 
-def _draw(task: tuple[Path, str, int]) -> None:
-    task[0].parent.mkdir(exist_ok=True)
-    draw_slide(*task)
+def _cohort() -> list[_Drawing]:
+    cases = [(kind, seed) for kind in _TAUGHT for seed in range(1, _CASES_PER_CLASS + 1)]
+    return [_Drawing(f"slides/synthetic-{n:02}.tif", *case) for n, case in enumerate(cases, 1)]
+
+
+def _draw(folder: Path, drawing: _Drawing) -> None:
+    (folder / drawing.path).parent.mkdir(exist_ok=True)
+    draw_slide(folder / drawing.path, drawing.kind, drawing.seed)

@@ -1,26 +1,32 @@
 """From slides to one HDF5 file of features each."""
 
+from typing import Unpack
+
 from lymph_tf.cohort.cases import Inputs
-from lymph_tf.jobs.workspace import Workspace
 from lymph_tf.settings.loading import Overrides, RecipeLike, load_recipe
 from lymph_tf.store.paths import PathLike
+from lymph_tf.workflows.extracting import extract
+from lymph_tf.workflows.options import InputOptions, verb
 from lymph_tf.workflows.results import Results
-from lymph_tf.workflows.tile import extract
 
 
+@verb
 def embed(
     inputs: Inputs,
     out: PathLike,
     *,
     recipe: RecipeLike = "default",
     set: Overrides = None,
-    mpp: float | None = None,
     overwrite: bool = False,
-    cache: PathLike | None = None,
-    workers: int | None = None,
-    device: str = "auto",
-    scheduler: str | None = None,
+    **options: Unpack[InputOptions],
 ) -> Results:
-    """Run the recipe's pretrained backbone over each slide's tiles."""
-    space = Workspace.of(cache, workers, device, scheduler)
-    return extract("embed", inputs, out, load_recipe(recipe, set), mpp, overwrite, space)
+    """Run the recipe's pretrained backbone over each slide's tiles.
+
+    Args:
+        inputs: Sheets, slides, images, or folders in which each file is a case.
+        out: The folder for the feature files, the previews and the tables.
+        recipe: A shipped recipe's name, a YAML file, or a loaded recipe.
+        set: Recipe keys to override, as in `{"tile.mpp": 0.5}`.
+        overwrite: Replace this verb's finished results in `out`.
+    """
+    return extract("embed", inputs, out, load_recipe(recipe, set), overwrite, options)

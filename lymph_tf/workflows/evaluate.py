@@ -19,8 +19,8 @@ from lymph_tf.report.tables import THUMBNAILS, TILES, read_csv
 from lymph_tf.slides.tiles.survey import THUMBNAIL
 from lymph_tf.store.output import Output
 from lymph_tf.store.paths import PathLike
+from lymph_tf.workflows.answering import BATCH_FACTS
 from lymph_tf.workflows.batch import tell_notes
-from lymph_tf.workflows.predict import BATCH_FACTS
 from lymph_tf.workflows.results import Scored
 
 _PAGE = "report/evaluation.html"
@@ -28,7 +28,13 @@ _LINK = '<p><a href="evaluation.html">Scores against the labels</a></p>'
 
 
 def evaluate(out: PathLike, sheet: PathLike, *, label_column: str | None = None) -> Scored:
-    """Writes `metrics.json` and `report/evaluation.html` into the folder that `predict` wrote."""
+    """Score predictions against labels, in `metrics.json` and `report/evaluation.html`.
+
+    Args:
+        out: The folder that `predict` wrote, which gets both files.
+        sheet: A CSV, TSV or xlsx file with `case_id` and `label`.
+        label_column: The sheet's column of labels, if it is not `label`.
+    """
     folder = Path(out).expanduser().absolute()
     table = read_csv(folder / "cases.csv")
     classes = [name[2:] for name in table if name.startswith("p_")]

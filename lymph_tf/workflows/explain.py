@@ -2,23 +2,27 @@
 
 from functools import partial
 from pathlib import Path
+from typing import Any, Unpack
 
 from lymph_tf.cohort.cases import Inputs
-from lymph_tf.errors import InputError
-from lymph_tf.explanation.saliency import METHODS, explain_tiles
-from lymph_tf.explanation.telling_tiles import Site, close_reading, look_closely, write_index
-from lymph_tf.jobs.workspace import Workspace
+from lymph_tf.explanation.saliency import Method, find_method, saliency_maps
+from lymph_tf.extraction.extracted import KeptTile
+from lymph_tf.inference.predictor import Predictor
+from lymph_tf.inference.results import CaseResult
 from lymph_tf.model.bundle import Bundle
 from lymph_tf.report.pages import join_sections
+from lymph_tf.report.saliency_files import TILE_COLUMNS, write_saliency
+from lymph_tf.report.sections import StagedFolder, write_index
 from lymph_tf.report.tables import write_csv
 from lymph_tf.store.output import Output
 from lymph_tf.store.paths import PathLike
-from lymph_tf.workflows.batch import Batch, tell_notes
+from lymph_tf.workflows.batch import Batch, open_workspace, tell_notes
+from lymph_tf.workflows.inspecting import inspect_cases, load_for_inspection
+from lymph_tf.workflows.options import InputOptions, verb
 from lymph_tf.workflows.results import Results
 
-_COLUMNS = ("case_id", "path", "x", "y", "width", "height", "class", "map", "figure")
 
-
+@verb
 def explain(
     model: PathLike,
     inputs: Inputs,
@@ -26,41 +30,45 @@ def explain(
     *,
     method: str = "gradcam",
     tiles: int = 3,
-    mpp: float | None = None,
     overwrite: bool = False,
-    cache: PathLike | None = None,
-    workers: int | None = None,
-    device: str = "auto",
-    scheduler: str | None = None,
+    **options: Unpack[InputOptions],
 ) -> Results:
-    """A raw map and a figure for the `tiles` most telling tiles of each case."""
-    space = Workspace.of(cache, workers, device, scheduler)
-    if (method := method.strip().lower().replace("-", "")) not in METHODS:
-        raise InputError(f"--method {method}: give one of {', '.join(METHODS)}.")
-    inside = f"explain/{method}"
-    output = Output(out, f"explain-{method}", [inside], overwrite)
-    bundle = Bundle.load(model)
-    reading = close_reading(bundle, model, tiles)
-    batch = Batch.take(inputs, mpp, space)
+    """Write a raw saliency map and a figure for the most telling tiles of each case.
+
+    Args:
+        model: A bundle's folder, or the run that holds it.
+        inputs: Sheets, slides, images, or folders in which each file is a case.
+        out: The output folder. If `predict` wrote it, the maps join its case pages.
+        method: `gradcam`, `smoothgrad`, `occlusion` or `lime`.
+        tiles: How many tiles of each case to map.
+        overwrite: Replace this method's finished maps in `out`.
+    """
+    space, chosen = open_workspace(options), find_method(method)
+    inside = f"explain/{chosen.name}"
+    output = Output(out, f"explain-{chosen.name}", [inside], overwrite)
+    bundle = load_for_inspection(model, tiles)
+    batch = Batch.of(inputs, options, space)
 
     def write(staged: Path) -> list[str]:
-        site, each = Site(staged, inside), partial(explain_tiles, bundle, reading.settings, method)
-        looks = look_closely(each, batch.through(bundle, reading), bundle, tiles, site, space)
-        write_csv(site.file("cases.csv"), (look.row for look in looks))
-        write_csv(
-            site.file("tiles.csv"), (row for look in looks for row in look.found or ()), _COLUMNS
-        )
-        tell_notes(notes := [note for look in looks for note in look.notes])
-        write_index(
-            site,
-            looks,
-            title=METHODS[method][0],
-            bundle=bundle,
-            chart=None,
-            notes=batch.notes + notes,
-        )
-        return [failure for look in looks for failure in look.failures]
+        folder = StagedFolder(staged, inside)
+        each = partial(_explain_case, bundle, chosen, folder)
+        cases = inspect_cases(each, batch, bundle, tiles, space)
+        rows, notes = [case.row() for case in cases], [n for case in cases for n in case.notes]
+        tile_rows = [row for case in cases for row in case.found or ()]
+        write_csv(folder.file("cases.csv"), rows)
+        write_csv(folder.file("tiles.csv"), tile_rows, TILE_COLUMNS)
+        tell_notes(notes)
+        notes = batch.notes + notes
+        write_index(folder, rows, title=chosen.title, bundle=bundle, chart=None, notes=notes)
+        return [failure for case in cases for failure in case.failures]
 
     failures = batch.produce(output, (bundle.key, tiles), write)
     join_sections(output.folder, bundle.key)
     return Results(output.folder / inside, output.folder / inside / "index.html", failures)
+
+
+def _explain_case(
+    bundle: Bundle, method: Method, folder: StagedFolder, result: CaseResult, tiles: list[KeptTile]
+) -> list[dict[str, Any]]:
+    maps = saliency_maps(Predictor(bundle), tiles, result.leading, method)
+    return write_saliency(folder.of_case(result.case.id), result, maps, method, bundle.key)

@@ -7,5 +7,10 @@ from lymph_tf.store.weights import find_weights
 
 
 def fetch(recipe: RecipeLike = "default", *, set: Overrides = None) -> Path | None:
-    """The weights file, which lies under `HF_HOME`; None if the recipe starts from random ones."""
+    """Download a recipe's weights into `HF_HOME`, and return their file; None for random ones.
+
+    Args:
+        recipe: A shipped recipe's name, a YAML file, or a loaded recipe.
+        set: Recipe keys to override, as in `{"model.backbone": "resnet18"}`.
+    """
     return find_weights(load_recipe(recipe, set).model)

@@ -4,7 +4,7 @@ from collections.abc import Iterator
 
 from lymph_tf.errors import InputError, SlideError
 from lymph_tf.extraction.headers import settle_scale
-from lymph_tf.extraction.tiling import Reading
+from lymph_tf.inference.tile_filter import load_filter, make_tiling
 from lymph_tf.settings.loading import Overrides, RecipeLike, load_recipe
 from lymph_tf.slides.readers.slide import Box, Pixels
 from lymph_tf.slides.source import Source, measure
@@ -21,14 +21,24 @@ def read_tiles(
     regions: PathLike | None = None,
     region: str | None = None,
 ) -> Iterator[tuple[Box, Pixels]]:
-    """Each kept tile's level-0 box and RGB pixels, exactly as `predict` would read them."""
+    """Yield each kept tile's level-0 box and RGB pixels, exactly as `predict` would read them.
+
+    Args:
+        path: A slide, an image, or a folder of patches.
+        recipe: A shipped recipe's name, a YAML file, or a loaded recipe.
+        set: Recipe keys to override, as in `{"tile.size": 64}`.
+        mpp: The µm/px of a file that states none, or an implausible one.
+        regions: An annotation file, outside whose regions nothing is read.
+        region: The name of one region in that file, such as a TMA core.
+    """
     source = Source(absolute(path), None, mpp, absolute(regions) if regions else None, region)
     chosen = load_recipe(recipe, set)
     try:
-        reading = Reading.of(settle_scale(chosen, [measure(source, chosen.tile)]).tile)
-        tiler = Tiler(source, reading.settings)
-        for tile in reading.tiles(tiler, tiler.candidates):
-            yield Box(*tiler.tiles["place"][tile.number].tolist()), tile.pixels
-        tiler.survey()  # raises if too much was unreadable
+        settings = settle_scale(chosen, [measure(source, chosen.tile)]).tile
+        tiling = make_tiling(settings, load_filter(settings))
+        with Tiler(source, tiling.settings) as tiler:
+            for tile in tiling.tiles(tiler, tiler.candidates):
+                yield Box(*tiler.tiles["place"][tile.number].tolist()), tile.pixels
+            tiler.survey()  # raises if too much was unreadable
     except SlideError as error:
         raise InputError(f"{source.path}: {error}.") from error

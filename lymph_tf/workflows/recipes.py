@@ -11,7 +11,11 @@ def recipes(name: None = None) -> dict[str, str]: ...
 @overload
 def recipes(name: str) -> str: ...
 def recipes(name: str | None = None) -> dict[str, str] | str:
-    """Each recipe's description by name, or one recipe's YAML to edit."""
+    """Return each shipped recipe's description by its name, or one recipe's YAML to edit.
+
+    Args:
+        name: The recipe whose YAML is wanted.
+    """
     if name is None:
         return {shipped: load_recipe(shipped).description for shipped in SHIPPED}
     if not (path := shipped_path(name)):

@@ -1,116 +1,71 @@
 """From a label sheet to a model, its test scores and its report."""
 
 from collections import Counter
-from dataclasses import replace
+from collections.abc import Sequence
 from pathlib import Path
+from typing import Unpack
 
+from lymph_tf.evaluation.assessment import assess_run
+from lymph_tf.evaluation.inputs import Answers, read_tile_probabilities
 from lymph_tf.extraction.encoders import weights_key
-from lymph_tf.extraction.fingerprints import fingerprint
+from lymph_tf.extraction.extracted import by_case
+from lymph_tf.extraction.fingerprints import Fingerprints, take_fingerprints
 from lymph_tf.jobs.progress import log
 from lymph_tf.jobs.workspace import Workspace
-from lymph_tf.model.bundle import Bundle
-from lymph_tf.report.case_files import Scoring, name_rows, score_cases
-from lymph_tf.report.run_page import write_run_report
-from lymph_tf.report.tables import TILES, write_csv
+from lymph_tf.report.case_page import Tested
+from lymph_tf.report.score_pages import RunDetails, write_run_page
+from lymph_tf.report.tables import TILES, read_csv, write_csv
 from lymph_tf.settings.loading import Overrides, RecipeLike, recipe_text
 from lymph_tf.store.output import Output
 from lymph_tf.store.paths import PathLike
-from lymph_tf.training.fit import run_fits
-from lymph_tf.training.folds import Trained, Training
-from lymph_tf.workflows.batch import Batch
+from lymph_tf.training.cohort import extract_cohort
+from lymph_tf.training.folds import FoldModel, train_models
+from lymph_tf.training.plan import Plan
+from lymph_tf.training.record import record_training
+from lymph_tf.workflows.answering import Question, answer_cases, write_batch_facts
+from lymph_tf.workflows.batch import Batch, open_workspace
 from lymph_tf.workflows.check import check
-from lymph_tf.workflows.predict import write_batch_facts
+from lymph_tf.workflows.options import TrainingOptions, verb
 from lymph_tf.workflows.results import Run
 
-_WRITES = [
-    "cases.csv",
-    TILES,
-    "splits.csv",
-    "metrics.json",
-    "recipe.yaml",
-    "model",
-    "report",
-    "qupath",
-]
+_TABLES = ["cases.csv", TILES, "splits.csv", "metrics.json", "recipe.yaml"]
+_FOLDERS = ["model", "report", "qupath"]
 
 
+@verb
 def train(
     sheet: PathLike,
     out: PathLike,
     *,
     recipe: RecipeLike = "default",
     set: Overrides = None,
-    mpp: float | None = None,
-    label_column: str | None = None,
-    rows_are_patients: bool = False,
     overwrite: bool = False,
-    cache: PathLike | None = None,
-    workers: int | None = None,
-    device: str = "auto",
-    scheduler: str | None = None,
+    **options: Unpack[TrainingOptions],
 ) -> Run:
-    """Train, test on held-out cases, and save the model. Repeating the call resumes it."""
-    space = Workspace.of(cache, workers, device, scheduler)
-    output = Output(out, "train", _WRITES, overwrite)
-    plan = check(
-        sheet,
-        recipe=recipe,
-        set=set,
-        mpp=mpp,
-        label_column=label_column,
-        rows_are_patients=rows_are_patients,
-        cache=cache,
-        workers=workers,
-        device=device,
-        scheduler=scheduler,
-    )
+    """Train, test on held-out cases, and save the model. Repeating the call resumes it.
+
+    Args:
+        sheet: A CSV, TSV or xlsx file with `case_id`, `path` and `label`.
+        out: The folder for the model, the scores and the report.
+        recipe: A shipped recipe's name, a YAML file, or a loaded recipe.
+        set: Recipe keys to override, as in `{"split.folds": 3}`.
+        overwrite: Replace a finished run in `out`.
+    """
+    space = open_workspace(options)
+    output = Output(out, "train", _TABLES + _FOLDERS, overwrite)
+    plan = check(sheet, recipe=recipe, set=set, **options)
     for name, text in plan.summary().items():
         log.info("%s: %s", name, text)
-    batch = Batch(plan.cases, fingerprint(plan.cases, space), [], space)
-    known = {case.id: case for case in plan.cases}
+    batch = Batch(plan.cases, take_fingerprints(plan.cases, space), [])
 
     def write(staged: Path) -> list[str]:
-        training = Training(plan, batch.prints, space)
-        run_fits(training.fits, space)
-        models = training.finish()
-        folds = models[: len(plan.splits)]
-        tests = Counter(case_id for fold in folds for case_id in fold.split.test)
-        tasks = [
-            Scoring(
-                case,
-                fold.bundle,
-                number,
-                known[case.id].label,
-                f"-fold{number}" * (tests[case.id] > 1),
-            )
-            for number, fold in enumerate(folds)
-            for tested in [frozenset(fold.split.test)]
-            for case in name_rows(plan.cases, fold.rows)
-            if case.id in tested
-        ]
-        outcomes = score_cases(tasks, staged, space)
-        write_csv(staged / "cases.csv", (outcome.row for outcome in outcomes))
-        write_csv(
-            staged / "splits.csv",
-            (
-                {"fold": number, "case_id": case_id, "set": name}
-                for number, split in enumerate(plan.splits)
-                for name, ids in split.sets().items()
-                for case_id in ids
-            ),
-        )
-        (staged / "recipe.yaml").write_text(recipe_text(plan.recipe), "utf-8")
-        final, bundle = _choose(models, training.refits)
-        used = [known[case_id] for case_id in final.split.train + final.split.validation]
-        contents = [c for case in used for s in case.sources for c in batch.prints[s].contents]
-        bundle.save(staged / "model", [*(case.id for case in used), *contents])
-        write_batch_facts(staged, bundle, outcomes, {})
-        Output(out, "evaluate", [], True).discard()
-        return write_run_report(staged, plan, training, folds, bundle, outcomes)
+        failures = _write_run(staged, plan, batch.fingerprints, space)
+        Output(out, "evaluate", [], True).discard()  # it scored the run that this one replaces
+        return failures
 
     settings = (
         plan.recipe.changed(description=""),
-        plan.reading.key,
+        plan.tiling.key,
         weights_key(plan.weights, space.cache),
         [(case.label, case.site) for case in plan.cases],
         [split.sets() for split in plan.splits],
@@ -119,13 +74,53 @@ def train(
     return Run(output.folder, output.folder / "report/index.html", failures)
 
 
-def _choose(models: list[Trained], refits: bool) -> tuple[Trained, Bundle]:
-    """No test score has a say in it."""
-    if refits:
-        final, choice = models[-1], "a refit on all cases; the scores are those of the folds"
-    elif len(models) == 1:
-        final, choice = models[0], "the model that was tested"
-    else:
-        number = min(range(len(models)), key=lambda number: models[number].validation_loss)
-        final, choice = models[number], f"that of fold {number}, the best on its validation cases"
-    return final, replace(final.bundle, facts=final.bundle.facts.changed(choice=choice))
+def _write_run(staged: Path, plan: Plan, fingerprints: Fingerprints, space: Workspace) -> list[str]:
+    """Train and test, write every file of the run, and return the slides that failed."""
+    cohort = extract_cohort(plan, fingerprints, space)
+    models = train_models(cohort, space)
+    summaries = answer_cases(_tests(plan, models.folds), staged, space)
+    _write_plan(staged, plan)
+    _save_model(staged / "model", models.saved, plan, fingerprints)
+    write_batch_facts(staged, models.saved.bundle, summaries, {})
+
+    record = record_training(cohort, models, [f for case in summaries for f in case.failures])
+    tables = read_csv(staged / "cases.csv"), read_tile_probabilities(staged / TILES)
+    answers = Answers(*tables, plan.rule.classes, plan.rule.triage_class)
+    metrics = assess_run(answers, plan.cases, record.appearance, record.facts)
+    metrics.save(staged / "metrics.json")
+    labels = {case.id: plan.rule.reported_as[case.label] for case in plan.cases}
+    recipe = recipe_text(plan.recipe)
+    details = RunDetails(models.saved.bundle.name, recipe, summaries, labels, record.notes)
+    write_run_page(staged, metrics, details)
+    return metrics.failed
+
+
+def _tests(plan: Plan, folds: Sequence[FoldModel]) -> list[Question]:
+    """Put each fold's test cases to that fold's model."""
+    times_tested = Counter(case_id for fold in folds for case_id in fold.split.test)
+    questions = []
+    for number, fold in enumerate(folds):
+        test_ids = frozenset(fold.split.test)
+        for case in by_case(plan.cases, fold.slides):
+            if case.id in test_ids:
+                tested = Tested(number, plan.case(case.id).label, times_tested[case.id] > 1)
+                questions.append(Question(case, fold.bundle, tested))
+    return questions
+
+
+def _write_plan(staged: Path, plan: Plan) -> None:
+    rows = (
+        {"fold": number, "case_id": case_id, "set": name}
+        for number, split in enumerate(plan.splits)
+        for name, case_ids in split.sets().items()
+        for case_id in case_ids
+    )
+    write_csv(staged / "splits.csv", rows)
+    (staged / "recipe.yaml").write_text(recipe_text(plan.recipe), "utf-8")
+
+
+def _save_model(folder: Path, model: FoldModel, plan: Plan, fingerprints: Fingerprints) -> None:
+    case_ids = model.split.train + model.split.validation
+    sources = [source for case_id in case_ids for source in plan.case(case_id).sources]
+    contents = [content for source in sources for content in fingerprints[source].contents]
+    model.bundle.save(folder, [*case_ids, *contents])

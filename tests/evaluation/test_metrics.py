@@ -3,7 +3,7 @@ import pytest
 from sklearn import metrics as reference
 
 from lymph_tf.evaluation.metrics import measure_performance, quality_control_grid
-from lymph_tf.model.rule import softmax
+from lymph_tf.model.pooling.logits import softmax
 
 
 def scores(truth, p, cases=None):

@@ -3,14 +3,11 @@ import pytest
 from sklearn.linear_model import Ridge
 from sklearn.preprocessing import StandardScaler
 
+from lymph_tf.model.decision import needs_triage, reasons_for_review
 from lymph_tf.model.familiarity import fit_familiarity
 from lymph_tf.model.linear import Moments, solve
-from lymph_tf.model.rule import (
-    Rule,
-    needs_triage,
-    pool,
-    reasons_for_review,
-)
+from lymph_tf.model.pooling import pool
+from lymph_tf.model.rule import Rule
 from lymph_tf.model.thresholds import fit_rule
 from lymph_tf.settings.schema import DecisionSettings
 
@@ -22,7 +19,7 @@ def test_classes_are_merged_before_the_patch_threshold():
     pooled = pool(
         np.log([[0.3, 0.3, 0.4], [0.25, 0.2, 0.55], [0.1, 0.1, 0.8], [0.8, 0.1, 0.1]]), rule
     )
-    assert pooled.votes == pytest.approx([2 / 3, 1 / 3])
+    assert pooled.support == pytest.approx([2 / 3, 1 / 3])
     assert pooled.probabilities == pytest.approx([0.5375, 0.4625])
 
 
@@ -57,6 +54,16 @@ def test_a_model_that_always_gives_one_answer_calls_nothing():
     outputs = [np.array([[0.1, 0.0]])] * 4
     rule = fit_rule(TWO, DecisionSettings(), outputs, np.array([0, 0, 0, 1]))
     assert reasons_for_review(pool(outputs[0], rule), 0, rule) == ["low confidence"]
+
+
+def test_the_threshold_search_takes_the_lowest_that_leaves_out_the_wrong_cases():
+    def case(votes_for_a):
+        return np.eye(2)[[0] * votes_for_a + [1] * (20 - votes_for_a)]
+
+    # Right at shares of 0.9 and 0.75, and wrong at 0.65: 0.7 is the lowest that calls no error.
+    outputs = [case(votes) for votes in (18, 15, 7, 2, 5, 13) for _ in range(5)]
+    rule = fit_rule(TWO, DecisionSettings(), outputs, np.repeat([0, 1], 15))
+    assert rule.case_threshold == 0.7
 
 
 def test_triage_reaches_its_sensitivity_on_new_cases():

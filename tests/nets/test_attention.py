@@ -3,7 +3,9 @@ import numpy as np
 import pytest
 
 from lymph_tf import AttentionMIL, GatedAttention
-from lymph_tf.model.rule import Rule, pool, softmax
+from lymph_tf.model.pooling import pool
+from lymph_tf.model.pooling.logits import softmax
+from lymph_tf.model.rule import Rule
 
 BAG = np.random.default_rng(0).normal(size=(1, 21, 6)).astype("f4")
 

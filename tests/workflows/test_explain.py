@@ -63,7 +63,7 @@ def planted(shared):
     return once(shared / "planted", make)
 
 
-@pytest.mark.parametrize("method", METHODS)
+@pytest.mark.parametrize("method", [method.name for method in METHODS])
 def test_the_peak_is_on_the_pattern_and_depends_on_the_weights(planted, method, tmp_path):
     maps = []
     for name in ("run", "random"):

@@ -1,3 +1,4 @@
+import json
 import os
 import resource
 import signal
@@ -40,13 +41,9 @@ def start(*arguments):
     )
 
 
-@pytest.mark.parametrize("verb", ["tile", "embed", "predict", "train"])
+@pytest.mark.parametrize("verb", ["tile", "embed", "predict"])
 def test_kills_each_followed_by_the_same_command(verb, sheet, small, vote_run, tmp_path):
-    tuned = {"train.epochs": 6, "train.batch_size": 16}
-    arguments = {
-        "predict": [vote_run.model, sheet],
-        "train": [sheet, "--recipe", "fl-resnet", *flags(small | tuned)],
-    }.get(verb, [sheet, *flags(small)])
+    arguments = [vote_run.model, sheet] if verb == "predict" else [sheet, *flags(small)]
 
     def command(name):
         return [verb, *arguments, "-o", tmp_path / name, "--cache", tmp_path / f"cache-{name}"]
@@ -61,8 +58,36 @@ def test_kills_each_followed_by_the_same_command(verb, sheet, small, vote_run, t
         process.communicate()
         again = cli(*command(str(number)))
         assert again.returncode == 0, again.stderr
-        found = contents(tmp_path / str(number))
-        assert found.keys() == calm.keys() if verb == "train" else found == calm
+        assert contents(tmp_path / str(number)) == calm
+        assert not list(tmp_path.glob(f"cache-{number}/*/.part-*/"))
+
+
+def test_a_training_killed_between_epochs_resumes_to_the_very_same_run(sheet, small, tmp_path):
+    settings = flags(small | {"train.epochs": 8, "train.batch_size": 16})
+
+    def command(name):
+        where = ["-o", tmp_path / name, "--cache", tmp_path / f"cache-{name}"]
+        return ["train", sheet, "--recipe", "fl-resnet", *settings, *where]
+
+    def checkpoints():
+        return list(tmp_path.glob("cache-killed/*fits/*/checkpoint.npz"))
+
+    def results(name):
+        # A .keras file holds the time at which it was saved, and the manifest holds its hash.
+        files = contents(tmp_path / name).items()
+        return {p: data for p, data in files if p.suffix != ".keras" and p.stem != "manifest"}
+
+    assert cli(*command("calm")).returncode == 0
+    process = start(*command("killed"))
+    while not checkpoints() and process.poll() is None:
+        time.sleep(0.005)
+    for each in (*process.children(recursive=True), process):
+        each.kill()
+    process.communicate()
+    with np.load(checkpoints()[0]) as saved:
+        assert 0 < len(json.loads(str(saved["history"]))) < 8
+    assert cli(*command("killed")).returncode == 0
+    assert results("killed") == results("calm")
 
 
 def test_ctrl_c_stops_the_workers_too(sheet, small, tmp_path):

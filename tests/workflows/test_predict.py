@@ -131,7 +131,7 @@ def test_quick_reads_few_tiles_for_the_same_answer(vote_run, attention_run, tmp_
     assert both["p_follicular_x"].tolist() == pytest.approx(
         both["p_follicular_y"].tolist(), abs=1e-4
     )
-    with pytest.raises(lymph_tf.InputError, match="voting model"):
+    with pytest.raises(lymph_tf.InputError, match="one unread tile"):
         lymph_tf.predict(attention_run.model, path, tmp_path / "refused", quick=True)
 
 

@@ -1,0 +1,165 @@
+"""Slides and cases whose tiles, shards or features lie in the cache."""
+
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass, replace
+from functools import cached_property
+from pathlib import Path
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from lymph_tf.cohort.cases import Case
+from lymph_tf.errors import ScaleError, SlideError, refuse
+from lymph_tf.extraction.fingerprints import Fingerprint
+from lymph_tf.settings.settled import SettledTiles
+from lymph_tf.slides.filters.quality import Verdict
+from lymph_tf.slides.readers.slide import Pixels
+from lymph_tf.slides.source import Source
+from lymph_tf.slides.tiles.survey import Survey, Tiles, new_tiles
+from lymph_tf.slides.tiles.tiler import read_again
+from lymph_tf.store.names import unique_file_names
+
+FEATURES, SHARD = "features.h5", "tiles.tfrecord"
+
+
+@dataclass(frozen=True)
+class ExtractedSlide:
+    """One sheet row's folder in the cache, or why it has none."""
+
+    source: Source
+    fingerprint: Fingerprint
+    folder: Path
+    error: str = ""
+    lacks_scale: bool = False
+    name: str = ""  # for its output files; unique in the batch
+
+    @property
+    def features(self) -> Path:
+        return self.source.path if self.source.is_features else self.folder / FEATURES
+
+    @property
+    def shard(self) -> Path:
+        return self.folder / SHARD
+
+    @cached_property
+    def survey(self) -> Survey:
+        """The record of its tiles. A slide with an error has none."""
+        return Survey.load(self.folder)
+
+    @cached_property
+    def kept(self) -> Tiles:
+        return new_tiles(0) if self.error else self.survey.kept
+
+    @cached_property
+    def paths(self) -> list[Path]:
+        """Its files: one, unless it is a folder of patches."""
+        return self.survey.paths(self.source.path)
+
+    def counts(self) -> dict[Verdict, int]:
+        return dict.fromkeys(Verdict, 0) if self.error else self.survey.counts()
+
+    def failed(self, error: SlideError) -> "ExtractedSlide":
+        return replace(self, error=str(error), lacks_scale=isinstance(error, ScaleError))
+
+
+ExtractedSlides = dict[Source, ExtractedSlide]
+
+
+class KeptTile(NamedTuple):
+    slide: ExtractedSlide
+    record: Any  # its row of the slide's survey
+
+    @property
+    def path(self) -> Path:
+        return self.slide.paths[int(self.record["file"])]
+
+    def pixels(self, mpp: float, settings: SettledTiles) -> Pixels:
+        """Read it again as it was scanned, at any scale."""
+        return read_again(self.slide.source, self.slide.survey, self.record, mpp, settings)
+
+    def location(self) -> dict[str, Any]:
+        """Return its `path`, and its `x`, `y`, `width` and `height` in level-0 pixels."""
+        x, y, width, height = self.record["place"].tolist()
+        return {"path": str(self.path), "x": x, "y": y, "width": width, "height": height}
+
+
+@dataclass(frozen=True)
+class ExtractedCase:
+    """A case's tiles are numbered through the kept tiles of its readable slides, in order."""
+
+    id: str
+    slides: tuple[ExtractedSlide, ...]
+
+    @property
+    def readable(self) -> list[ExtractedSlide]:
+        return [slide for slide in self.slides if not slide.error]
+
+    @property
+    def failures(self) -> list[str]:
+        """A message for each slide that could not be used."""
+        return [f"{slide.source.path.name}: {slide.error}" for slide in self.slides if slide.error]
+
+    @property
+    def notes(self) -> list[str]:
+        return [
+            f"{slide.source.path.name}: {note}"
+            for slide in self.readable
+            for note in slide.survey.notes
+        ]
+
+    @property
+    def colour(self) -> list[float]:
+        """The mean RGB of the kept tiles; zeros if there are none."""
+        colours = np.concatenate([slide.kept["colour"] for slide in self.slides])
+        return [round(float(total) / max(1, len(colours)), 2) for total in colours.sum(axis=0)]
+
+    def counts(self) -> dict[Verdict, int]:
+        every = [slide.counts() for slide in self.slides]
+        return {verdict: sum(counts[verdict] for counts in every) for verdict in Verdict}
+
+    def spans(self) -> list[tuple[ExtractedSlide, slice]]:
+        """Return each readable slide, with the numbers that its tiles have in the case."""
+        spans, start = [], 0
+        for slide in self.readable:
+            spans.append((slide, slice(start, start + len(slide.kept))))
+            start += len(slide.kept)
+        return spans
+
+    def tile(self, number: int) -> KeptTile:
+        for slide, span in self.spans():
+            if number < span.stop:
+                return KeptTile(slide, slide.kept[number - span.start])
+        raise IndexError(number)
+
+    def failed(self, error: SlideError) -> "ExtractedCase":
+        """Return this case with every slide failed."""
+        return replace(self, slides=tuple(slide.failed(error) for slide in self.slides))
+
+
+def by_case(cases: Sequence[Case], slides: Mapping[Source, ExtractedSlide]) -> list[ExtractedCase]:
+    """Group slides into their cases, and name each slide's output files."""
+    return with_file_names(
+        ExtractedCase(case.id, tuple(slides[source] for source in case.sources)) for case in cases
+    )
+
+
+def with_file_names(cases: Iterable[ExtractedCase]) -> list[ExtractedCase]:
+    """Give each slide a name for its output files that no other slide of the batch has."""
+    cases = list(cases)
+    names = iter(unique_file_names([_stem(slide.source) for c in cases for slide in c.slides]))
+    return [
+        replace(case, slides=tuple(replace(slide, name=next(names)) for slide in case.slides))
+        for case in cases
+    ]
+
+
+def _stem(source: Source) -> str:
+    stem = source.path.name if source.path.is_dir() else source.path.stem
+    return f"{stem}_{source.region}" if source.region else stem
+
+
+def require_some_scale(cases: Sequence[ExtractedCase]) -> None:
+    """Raise if no input has a pixel size, since then the command was wrong and not a slide."""
+    slides = [slide for case in cases for slide in case.slides]
+    if all(slide.lacks_scale for slide in slides):
+        refuse(f"{slide.source.path}: {slide.error}." for slide in slides)

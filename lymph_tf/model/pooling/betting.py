@@ -1,0 +1,38 @@
+"""Proves the sign of a sum over all tiles from some of them, drawn without replacement.
+
+A gambler who bets against one sign, at odds that are fair if it holds, multiplies the stake by
+1/alpha with probability at most alpha, whenever one looks (Waudby-Smith and Ramdas, arXiv
+2006.04347 and 2010.09686).
+"""
+
+import numpy as np
+
+from lymph_tf.arrays import Array
+from lymph_tf.model.rule import ROUNDING
+
+ERROR_BOUND = 0.001  # the chance that a sample's outcome differs from that of all tiles
+# Shares of the capital to stake. The best depends on the unknown margin, so all are played.
+_STAKES = np.array([0.01, 0.02, 0.04, 0.08, 0.15, 0.3, 0.5, 0.7, 0.9])[:, None]
+
+
+def proven_sign(values: Array, limits: tuple[float, float], population: int, alpha: float) -> int:
+    """Return 1 or -1 if the sum over the whole population is proven to have that sign, else 0.
+
+    `values` are in the order drawn, and every value, drawn or not, lies within `limits`. The
+    chance of ever proving a wrong sign is at most `alpha`.
+    """
+    least, most = limits
+    if _is_proven_positive(values, least, population, alpha / 2):
+        return 1
+    if _is_proven_positive(-values, -most, population, alpha / 2):
+        return -1
+    return 0
+
+
+def _is_proven_positive(values: Array, least: float, population: int, alpha: float) -> bool:
+    if values.sum() + (population - len(values)) * least > ROUNDING:
+        return True  # whatever the other tiles say
+    # If the whole sum is at most zero, the tiles still unread average at most this.
+    fair = -(np.cumsum(values) - values) / (population - np.arange(len(values)))
+    growth = np.log1p(_STAKES * (values - fair) / np.maximum(fair - least, ROUNDING)).sum(axis=1)
+    return bool(np.logaddexp.reduce(growth) - np.log(len(_STAKES)) >= -np.log(alpha))

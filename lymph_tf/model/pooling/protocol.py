@@ -1,0 +1,87 @@
+"""What every pooling rule provides. Nothing outside this package asks which rule it has."""
+
+from dataclasses import dataclass
+from typing import Protocol, TypeVar
+
+import numpy as np
+
+from lymph_tf.arrays import Array
+from lymph_tf.model.rule import Rule, leading
+
+Networks = TypeVar("Networks", covariant=True)
+
+
+@dataclass(frozen=True)
+class Pooled:
+    """One case's answer and each tile's part in it. Columns follow `Rule.classes`."""
+
+    probabilities: Array
+    support: Array  # the figure that is held against the case threshold
+    tile_scores: Array  # what `tiles.parquet` shows for each tile
+    leaning: Array  # how far each tile's own logits favour each class over the next best
+    contributions: Array  # how much each tile adds to each class; only their order has meaning
+
+    @property
+    def winner(self) -> int:
+        """The leading class."""
+        return int(leading(self.support[None], self.probabilities[None])[0])
+
+    def ranking(self) -> Array:
+        """Return tile numbers, the one that adds most to the leading class first."""
+        return np.argsort(-self.contributions[:, self.winner], kind="stable")
+
+
+@dataclass(frozen=True)
+class Evidence:
+    """Tile numbers, the most telling first."""
+
+    supporting: list[int]
+    opposing: list[int]
+
+
+@dataclass(frozen=True)
+class Wording:
+    """How tables and pages name a rule's figures."""
+
+    support: str = "probability"
+    support_column: str = "p"  # the prefix of its columns in `cases.csv`
+    tile_score: str = "Probability of"
+    tile_column: str = "p"  # the prefix of its columns in `tiles.parquet`
+    tile_caption: str = "{:.0f}%"  # takes a tile's score, in percent
+    coolest: str = "0%"  # the ends of a heatmap's legend
+    hottest: str = "100%"
+
+
+class Trainer(Protocol[Networks]):
+    """The ways to fit networks to one fold's cases. A pooling rule picks the one that it needs."""
+
+    def tile_classifier(self) -> Networks: ...
+
+    def attention_network(self) -> Networks: ...
+
+
+class Pooling(Protocol):
+    wording: Wording
+    # Why no sample of a case's tiles can settle its answer; empty if one can.
+    sampling_obstacle: str
+
+    def fit(self, trainer: Trainer[Networks]) -> Networks:
+        """Fit the networks whose outputs this rule pools."""
+
+    def pool(self, outputs: Array, rule: Rule) -> Pooled:
+        """Pool the head's outputs, which have a row for each tile."""
+
+    def evidence(self, pooled: Pooled, count: int) -> Evidence:
+        """Pick up to `count` tiles for the leading class, and as many against it."""
+
+    def heat(self, pooled: Pooled) -> Array:
+        """Return a value from 0 to 1 for each tile and class, to paint a heatmap with."""
+
+    def logit_weights(self, weights: Array) -> Array:
+        """Extend weights for the class logits to all of the head's outputs."""
+
+    def is_settled(self, outputs: Array, population: int, rule: Rule) -> bool:
+        """Whether tiles drawn at random from `population` already decide the case.
+
+        `outputs` is in the order drawn. A tile that was dropped has a row of NaN.
+        """

@@ -1,0 +1,61 @@
+"""Each tile votes for its likeliest class, and the class with the largest share leads."""
+
+import itertools
+
+import numpy as np
+
+from lymph_tf.arrays import Array
+from lymph_tf.model.pooling.betting import ERROR_BOUND, proven_sign
+from lymph_tf.model.pooling.logits import class_logits, leaning, softmax
+from lymph_tf.model.pooling.protocol import Pooled, Wording
+from lymph_tf.model.pooling.tile_classifier import TileClassifierPooling
+from lymph_tf.model.rule import ROUNDING, Rule
+
+
+def ballots(probabilities: Array, patch_threshold: float) -> Array:
+    """Return a row for each tile: a 1 for its class, or all zeros if it is too unsure to vote."""
+    sure = probabilities.max(axis=1, keepdims=True) >= patch_threshold - ROUNDING
+    return np.asarray(np.eye(probabilities.shape[1])[probabilities.argmax(axis=1)] * sure)
+
+
+def vote(probabilities: Array, patch_threshold: float) -> Array:
+    """Return each class's share of the tiles that vote."""
+    counts = ballots(probabilities, patch_threshold).sum(axis=0)
+    return np.asarray(counts / max(1, counts.sum()))
+
+
+class Vote(TileClassifierPooling):
+    wording = Wording(support="share of the vote", support_column="votes")
+    sampling_obstacle = ""
+
+    def pool(self, outputs: Array, rule: Rule) -> Pooled:
+        logits = class_logits(outputs, rule)
+        tiles, margins = softmax(logits) @ rule.merging, leaning(logits, rule)
+        shares = vote(tiles, rule.patch_threshold)
+        return Pooled(tiles.mean(axis=0), shares, tiles, margins, contributions=margins)
+
+    def is_settled(self, outputs: Array, population: int, rule: Rule) -> bool:
+        """Every condition of the decision is the sign of a weighted sum of the ballots."""
+        # A dropped tile's NaN is never sure enough, so it casts no ballot.
+        cast = ballots(softmax(class_logits(outputs, rule)) @ rule.merging, rule.patch_threshold)
+        classes = range(len(rule.classes))
+        unit, pairs = np.eye(len(classes)), list(itertools.combinations(classes, 2))
+        conditions = len(classes) + len(pairs) + (rule.triage_class is not None)
+
+        def sign(weights: Array) -> int:
+            limits = min(weights.min(), 0), max(weights.max(), 0)
+            return proven_sign(cast @ weights, limits, population, ERROR_BOUND / conditions)
+
+        if rule.triage_class is not None:
+            triage = unit[rule.classes.index(rule.triage_class)]
+            if not sign(triage - rule.triage_threshold + ROUNDING):
+                return False
+        reaches = [sign(unit[own] - rule.case_threshold + ROUNDING) for own in classes]
+        if max(reaches) < 0 and rule.triage_class is None:
+            return True  # it goes to review, whichever class leads
+        beats = np.zeros((len(classes), len(classes)))
+        for first, second in pairs:
+            beats[first, second] = sign(unit[first] - unit[second])
+            beats[second, first] = -beats[first, second]
+        winners = np.flatnonzero(beats.sum(axis=1) == len(classes) - 1)
+        return any(reaches[winner] for winner in winners)

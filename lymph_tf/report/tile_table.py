@@ -1,0 +1,111 @@
+"""The Parquet table of a batch's tiles, and the small pictures that its audit compares."""
+
+import pickle
+from collections.abc import Iterable, Mapping
+from contextlib import closing
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from lymph_tf.arrays import Array
+from lymph_tf.extraction.extracted import ExtractedCase
+from lymph_tf.report.tables import THUMBNAILS, TILES
+from lymph_tf.settings.settled import SettledTiles
+
+_PARTS = "parts"
+_ROW_GROUP = 250_000  # rows that are held in memory, some 20 MB
+
+
+@dataclass(frozen=True)
+class TilePart:
+    """One case's share of the tables."""
+
+    case_id: str
+    paths: list[str]
+    thumbnails: list[bytes]  # one for each path
+    file: Array  # for each tile, its place in `paths`
+    columns: dict[str, Array]
+
+    @classmethod
+    def of(
+        cls,
+        case: ExtractedCase,
+        settings: SettledTiles,
+        scores: Mapping[str, Array],
+        fold: int | None = None,
+    ) -> "TilePart":
+        paths: list[str] = []
+        thumbnails: list[bytes] = []
+        files = [np.zeros(0, np.int32)]
+        for slide in case.readable:
+            files.append(slide.kept["file"] + len(paths))
+            paths += map(str, slide.paths)
+            thumbnails += [picture.tobytes() for picture in slide.survey.thumbnails]
+        kept = np.concatenate([slide.kept for slide in case.slides])
+        boxes = kept["place"].T.astype(np.int64)
+        columns = dict(zip(("x", "y", "width", "height"), boxes, strict=True))
+        if settings.min_nuclei:
+            columns["nuclei"] = kept["nuclei"].astype(np.int64)
+        columns |= scores
+        if fold is not None:
+            columns["fold"] = np.full(len(kept), fold)
+        return cls(case.id, paths, thumbnails, np.concatenate(files), columns)
+
+    def put(self, staged: Path, name: str) -> None:
+        """Leave it for `write_tile_tables`, so that no process holds every case's tiles."""
+        (staged / _PARTS).mkdir(exist_ok=True)
+        (staged / _PARTS / name).write_bytes(pickle.dumps(self))
+
+
+class _TableWriter:
+    """Appends rows to a Parquet file, a row group at a time."""
+
+    def __init__(self, path: Path) -> None:
+        self._path = path
+        self._writer: Any = None
+        self._waiting: list[Any] = []
+        self._rows = 0
+
+    def add(self, table: Any) -> None:
+        self._waiting.append(table)
+        self._rows += len(table)
+        if self._rows > _ROW_GROUP:
+            self._flush()
+
+    def close(self) -> None:
+        self._flush()
+        if self._writer:
+            self._writer.close()
+
+    def _flush(self) -> None:
+        import pyarrow as pa
+        import pyarrow.parquet as pq
+
+        if self._waiting:
+            self._writer = self._writer or pq.ParquetWriter(self._path, self._waiting[0].schema)
+            self._writer.write_table(pa.concat_tables(self._waiting))
+        self._waiting, self._rows = [], 0
+
+
+def write_tile_tables(staged: Path, names: Iterable[str]) -> None:
+    """Join the parts that were put under `names` into the two tables, and delete them."""
+    import pyarrow as pa
+
+    def texts(values: Iterable[str]) -> Any:
+        # A file name that is not UTF-8 reaches Python as text that cannot be encoded.
+        return pa.array([value.encode(errors="replace") for value in values], pa.string())
+
+    (staged / THUMBNAILS).parent.mkdir(exist_ok=True)
+    with (
+        closing(_TableWriter(staged / TILES)) as tiles,
+        closing(_TableWriter(staged / THUMBNAILS)) as pictures,
+    ):
+        for path in (staged / _PARTS / name for name in names):
+            part: TilePart = pickle.loads(path.read_bytes())  # the staging folder is private
+            path.unlink()
+            files = {"case_id": texts([part.case_id] * len(part.paths)), "path": texts(part.paths)}
+            per_tile = {name: values.take(part.file) for name, values in files.items()}
+            tiles.add(pa.table(per_tile | part.columns))
+            pictures.add(pa.table(files | {"grey": pa.array(part.thumbnails, pa.binary())}))

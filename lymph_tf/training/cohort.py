@@ -1,0 +1,120 @@
+"""A plan's slides, extracted once for all of its folds."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from functools import cached_property
+from pathlib import Path
+
+from lymph_tf.cohort.examples import Example
+from lymph_tf.cohort.splits import Split
+from lymph_tf.errors import refuse
+from lymph_tf.extraction.encoders import frozen_encoder
+from lymph_tf.extraction.extract import Embedding, View, make_features, make_shards
+from lymph_tf.extraction.extracted import ExtractedSlide, ExtractedSlides
+from lymph_tf.extraction.fingerprints import Fingerprints
+from lymph_tf.jobs.workspace import Workspace
+from lymph_tf.slides.source import Source
+from lymph_tf.slides.tiles.survey import Survey
+from lymph_tf.training.plan import Plan
+
+
+@dataclass(frozen=True)
+class ExtractedCohort:
+    plan: Plan
+    embedding: Embedding | None  # None if the slides are shards, for fine-tuning
+    slides: ExtractedSlides
+    tile_counts: dict[Source, int]
+    views: tuple[ExtractedSlides, ...] = ()  # augmented copies of the training cases
+
+    @property
+    def fingerprints(self) -> Fingerprints:
+        return {source: slide.fingerprint for source, slide in self.slides.items()}
+
+    def usable(self, case_id: str) -> list[Source]:
+        """Return those rows of a case that have a tile."""
+        return [source for source in self.plan.case(case_id).sources if self.tile_counts[source]]
+
+    def examples(self, case_ids: Sequence[str], with_views: bool = False) -> tuple[Example, ...]:
+        """Return the cases that have a tile, as the fitting code takes them."""
+        examples = []
+        for case_id in filter(self.usable, case_ids):
+            sources = self.usable(case_id)
+            views = self.views if with_views else ()
+            examples.append(
+                Example(
+                    label=self._labels.index(self.plan.case(case_id).label),
+                    tiles=sum(self.tile_counts[source] for source in sources),
+                    files=self._files([self.slides[source] for source in sources]),
+                    views=tuple(self._files([view[s] for s in sources]) for view in views),
+                )
+            )
+        return tuple(examples)
+
+    def embedded(self, embedding: Embedding, space: Workspace) -> "ExtractedCohort":
+        """Return the cohort as features from a fine-tuned encoder."""
+        slides = make_features(self.fingerprints, embedding, space)
+        return replace(self, embedding=embedding, slides=slides)
+
+    @cached_property
+    def _labels(self) -> list[str]:
+        return list(self.plan.rule.reported_as)
+
+    def _files(self, slides: Sequence[ExtractedSlide]) -> tuple[Path, ...]:
+        refuse(f"{slide.source.path}: {slide.error}." for slide in slides if slide.error)
+        return tuple(slide.features if self.embedding else slide.shard for slide in slides)
+
+
+def extract_cohort(plan: Plan, fingerprints: Fingerprints, space: Workspace) -> ExtractedCohort:
+    """Embed the slides with a frozen encoder, or write their shards for fine-tuning."""
+    embedding = None
+    if plan.given:
+        embedding = Embedding(plan.tiling, None, plan.given)
+    elif plan.recipe.model.frozen:
+        embedding = Embedding(plan.tiling, *frozen_encoder(plan.recipe, space))
+    if embedding:
+        slides = make_features(fingerprints, embedding, space)
+    else:
+        slides = make_shards(fingerprints, plan.tiling, space)
+    counts = {source: _count_tiles(slide) for source, slide in slides.items()}
+    cohort = ExtractedCohort(plan, embedding, slides, counts)
+    _require_tiles(cohort)
+    return replace(cohort, views=_augmented_views(cohort, space))
+
+
+def _count_tiles(slide: ExtractedSlide) -> int:
+    # Not through `slide.survey`, which would keep every slide's overview in memory.
+    return 0 if slide.error else len(Survey.load(slide.folder).kept)
+
+
+def _augmented_views(cohort: ExtractedCohort, space: Workspace) -> tuple[ExtractedSlides, ...]:
+    if not cohort.embedding or not cohort.embedding.encoder:
+        return ()
+    recipe = cohort.plan.recipe
+    trained_on = sorted({case_id for split in cohort.plan.fitted_splits for case_id in split.train})
+    sources = [source for case_id in trained_on for source in cohort.usable(case_id)]
+    fingerprints = {source: cohort.slides[source].fingerprint for source in sources}
+    views = [View(recipe.train.augment, recipe.seed, n + 1) for n in range(recipe.train.views)]
+    return tuple(
+        make_features(fingerprints, replace(cohort.embedding, view=view), space) for view in views
+    )
+
+
+def _require_tiles(cohort: ExtractedCohort) -> None:
+    problems = [
+        f"Too few cases with usable tiles are left for {name}. `lymph-tf tile` shows why tiles "
+        "are dropped; check tile.mpp, tile.size and the filters."
+        for split in cohort.plan.fitted_splits
+        for name in _short_of_cases(cohort, split)
+    ]
+    if problems:
+        failed = [slide for slide in cohort.slides.values() if slide.error]
+        refuse(problems + [f"{slide.source.path}: {slide.error}." for slide in failed])
+
+
+def _short_of_cases(cohort: ExtractedCohort, split: Split) -> list[str]:
+    labels = [cohort.plan.case(case_id).label for case_id in filter(cohort.usable, split.train)]
+    needed = 1 if split.validation else 2  # inner folds must leave one case to train on
+    short = [f"class {c!r}" for c in cohort.plan.rule.reported_as if labels.count(c) < needed]
+    if split.validation and not any(map(cohort.usable, split.validation)):
+        short.append("validation")
+    return short

@@ -1,0 +1,63 @@
+"""Predicts a batch of cases and writes their files, for `predict` and for a run's tests."""
+
+import json
+from collections.abc import Sequence
+from dataclasses import dataclass
+from functools import partial
+from pathlib import Path
+
+from lymph_tf.errors import SlideError
+from lymph_tf.extraction.extracted import ExtractedCase
+from lymph_tf.inference.predictor import Predictor
+from lymph_tf.jobs.workspace import Workspace
+from lymph_tf.model.bundle import Bundle
+from lymph_tf.report.case_files import CaseSummary, write_case_files
+from lymph_tf.report.case_page import Tested
+from lymph_tf.report.tables import write_csv
+from lymph_tf.report.tile_table import write_tile_tables
+
+BATCH_FACTS = "report/batch.json"
+
+
+@dataclass(frozen=True)
+class Question:
+    """One case, put to one model."""
+
+    case: ExtractedCase
+    bundle: Bundle
+    tested: Tested | None = None
+
+
+def answer_cases(
+    questions: Sequence[Question], staged: Path, space: Workspace
+) -> list[CaseSummary]:
+    """Write `cases.csv`, `tiles.parquet`, `qupath/` and `report/cases/` into `staged`."""
+    results = space.jobs.map(partial(_answer, staged), questions, "Scoring")
+    summaries = []
+    for question, result in zip(questions, results, strict=True):
+        if isinstance(result, SlideError):
+            failed = Question(question.case.failed(result), question.bundle, question.tested)
+            result = _answer(staged, failed)
+        summaries.append(result)
+    write_tile_tables(staged, (summary.page for summary in summaries))
+    write_csv(staged / "cases.csv", (summary.row for summary in summaries))
+    return summaries
+
+
+def _answer(staged: Path, question: Question) -> CaseSummary:
+    result = Predictor(question.bundle).predict(question.case)
+    return write_case_files(staged, result, question.bundle, question.tested)
+
+
+def write_batch_facts(
+    staged: Path, bundle: Bundle, summaries: Sequence[CaseSummary], trained_on: dict[str, str]
+) -> None:
+    """Write what `evaluate` needs beyond the tables, so that it can do without the model."""
+    facts = {
+        "reported_as": bundle.facts.rule.reported_as,
+        "triage_class": bundle.facts.rule.triage_class,
+        "leaks": bundle.facts.recipe.split.leaks,
+        "trained_on": trained_on,
+        "colours": {summary.row["case_id"]: summary.colour for summary in summaries},
+    }
+    (staged / BATCH_FACTS).write_text(json.dumps(facts))
