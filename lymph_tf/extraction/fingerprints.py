@@ -84,6 +84,8 @@ def _stamps(source: Source) -> list[Stamp]:
     paths = [part for path in source.files() for part in (path, *companions(path))]
     if source.regions:
         paths.append(source.regions)
+    if source.slide:
+        paths.append(source.slide)
     return [Stamp.of(path) for path in paths]
 
 
@@ -93,6 +95,7 @@ def _fingerprint(source: Source, cache: Cache) -> Fingerprint:
         was_recent = any(stamp.is_recent for stamp in stamps)
         outline = cache.digest(source.regions) if source.regions else None, source.region
         contents = tuple(key_of(content_of(path, cache), outline) for path in files)
+        picture = (content_of(source.slide, cache),) if source.slide else ()
     except SlideError as error:
         return Fingerprint("", error=str(error))
     except OSError as error:
@@ -100,7 +103,8 @@ def _fingerprint(source: Source, cache: Cache) -> Fingerprint:
             raise  # the fault is the cache's, and not this row's
         name = "it" if error.filename == str(source.path) else error.filename
         return Fingerprint("", error=f"{name} cannot be read ({error.strerror}). Check the path")
-    key = keys.source(contents, _telling_names(source, files), source.mpp, source.fallback_mpp)
+    names = _telling_names(source, files)
+    key = keys.source(contents + picture, names, source.mpp, source.fallback_mpp)
     return Fingerprint(key, contents, stamps=key_of(stamps), was_recent=was_recent)
 
 

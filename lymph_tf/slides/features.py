@@ -1,58 +1,37 @@
-"""Feature files: ours, and those of CLAM, TRIDENT and STAMP."""
+"""Writes feature files, reads their values, and maps their tiles."""
 
 import itertools
 from collections.abc import Iterable, Iterator
-from contextlib import contextmanager
-from dataclasses import dataclass
+from functools import lru_cache
 from pathlib import Path
-from typing import Any
 
 import h5py
 import numpy as np
-from numpy.typing import NDArray
 
-from lymph_tf.errors import SlideError
+from lymph_tf.arrays import Array
+from lymph_tf.errors import ScaleError, SlideError
+from lymph_tf.slides.feature_file import EARLY, Features, Placement, Rows, open_features
+from lymph_tf.slides.feature_kinds import FeatureKind as FeatureKind
 from lymph_tf.slides.filters.quality import Verdict
+from lymph_tf.slides.readers.formats import open_slide
+from lymph_tf.slides.readers.slide import Box
 from lymph_tf.slides.source import Source
+from lymph_tf.slides.tiles.grid import find_on_overview
+from lymph_tf.slides.tiles.overview import make_overview
 from lymph_tf.slides.tiles.survey import THUMBNAIL, Survey, new_tiles, to_jpeg
 
-Features = NDArray[np.float32]
-_EARLY = "early_features"
-_CHUNK = 4096
-_MAP_SIDE = 1024
-
-
-@dataclass(frozen=True)
-class FeatureKind:
-    """Features can be mixed only if these agree. CLAM's files name no encoder."""
-
-    width: int
-    encoder: str
-    variant: str = ""  # of our own files: a hash of the weights, the input and the tile scale
-    early: int = 0  # the width of the earlier layers' features, which serve familiarity
-
-    def __str__(self) -> str:
-        name = f"{self.encoder or 'an unnamed encoder'} {self.variant}".strip()
-        return f"{self.width} features from {name}"
-
-
-def _dataset(file: h5py.File, early: bool = False) -> Any:
-    if early and _EARLY in file:
-        return file[_EARLY]
-    return file["features" if "features" in file else "feats"]
-
-
-def _text(value: Any) -> str:
-    return value.decode() if isinstance(value, bytes) else str(value)
+_HELD_VALUES = 2**23  # 32 MB of small files are kept from their first opening, to spare a second
+_MAP_SIDE = 1024  # pixels
+_BLANK = 240  # the grey of a map that has no picture behind it
 
 
 def write_features(path: Path, batches: Iterable[Features], kind: FeatureKind) -> None:
-    """Each row holds a tile's features, and then its early features."""
+    """Write rows that each hold a tile's features, and then its early features."""
     # Through a Python file, so that a full disk is an ordinary OSError.
     with path.open("w+b") as raw, h5py.File(raw, "w") as file:
         datasets = [
             file.create_dataset(name, (0, width), "f4", maxshape=(None, width), chunks=(16, width))
-            for name, width in (("features", kind.width), (_EARLY, kind.early))
+            for name, width in (("features", kind.width), (EARLY, kind.early))
             if width
         ]
         rows = itertools.chain.from_iterable(batches)
@@ -73,87 +52,122 @@ def describe_features(path: Path, survey: Survey, kind: FeatureKind, tile_size: 
 
 
 def read_chunks(path: Path, early: bool = False) -> Iterator[Features]:
+    """Yield a file's rows, some thousands at a time."""
     with h5py.File(path, locking=False) as file:
-        data = _dataset(file, early)
-        for start in range(0, len(data), _CHUNK):
-            yield data[start : start + _CHUNK].astype(np.float32, copy=False)
+        yield from Rows(file, early).chunks()
 
 
 def read_bag(
     paths: Iterable[Path], most: int | None = None, seed: int = 0, early: bool = False
 ) -> Features:
-    """The features of several files as one array, or a seeded sample of `most` of them.
+    """Read the features of several files as one array, or a seeded sample of `most` of them.
 
-    With `early`, those by which familiarity is judged: the earlier layers', where a file has them.
+    With `early`, read those that familiarity uses: the earlier layers', where a file has them.
     """
-    paths = list(paths)
-    counts = []
+    files: list[Iterable[Features]] = []
+    count = width = 0
     for path in paths:
         with h5py.File(path, locking=False) as file:
-            count, width = _dataset(file, early).shape
-        counts.append(count)
-    chosen = np.ones(sum(counts), bool)
-    if most is not None:
-        chosen[np.random.default_rng(seed).permutation(len(chosen))[most:]] = False
+            rows = Rows(file, early)
+            count, width = count + rows.count, max(width, rows.width)
+            if count * width <= _HELD_VALUES:
+                files.append(list(rows.chunks()))
+            else:
+                files.append(read_chunks(path, early))
+    chosen = np.ones(count, bool)
+    if most is not None and most < count:
+        chosen[np.random.default_rng(seed).permutation(count)[most:]] = False
     bag = np.empty((chosen.sum(), width), np.float32)
     read = filled = 0
-    for chunk in (chunk for path in paths for chunk in read_chunks(path, early)):
+    for chunk in itertools.chain.from_iterable(files):
         part = chunk[chosen[read : read + len(chunk)]]
         bag[filled : filled + len(part)] = part
         read, filled = read + len(chunk), filled + len(part)
     return bag
 
 
-@contextmanager
-def _opened(path: Path) -> Iterator[h5py.File]:
-    try:
-        with h5py.File(path, locking=False) as file:
-            data, coords = _dataset(file), file["coords"]
-            if data.ndim != 2 or coords.shape != (len(data), 2):
-                raise ValueError(f"features of shape {data.shape}, coords of {coords.shape}")
-            yield file
-    except (OSError, KeyError, ValueError, TypeError, AttributeError) as error:
-        raise SlideError(
-            f"it is not a feature file of CLAM, TRIDENT or STAMP ({error}). Extract it again"
-        ) from error
-
-
 def feature_kind(path: Path) -> tuple[FeatureKind, int]:
-    """What a file holds, and for how many tiles, from its header alone."""
-    with _opened(path) as file:
-        data = _dataset(file)
-        encoder = data.attrs.get("encoder", file.attrs.get("extractor", ""))
-        variant = data.attrs.get("variant", "")
-        early = file[_EARLY].shape[1] if _EARLY in file else 0
-        return FeatureKind(data.shape[1], _text(encoder), _text(variant), early), len(data)
+    """Say what a file holds, and for how many tiles, without reading its features."""
+    with open_features(path) as file:
+        return file.kind(), file.rows.count
 
 
 def survey_features(source: Source) -> Survey:
-    """Check a feature file's values, and place its tiles in level-0 pixels."""
-    with _opened(source.path) as file:
-        corners = file["coords"][:].astype(float)
-        in_microns = "feats" in file and _text(file.attrs.get("unit", "um")) != "px"
-        side = file["coords"].attrs.get("patch_size_level0", file.attrs.get("tile_size_um"))
-        if not all(np.isfinite(chunk).all() for chunk in read_chunks(source.path)):
+    """Check a feature file's values, and place its tiles in level-0 pixels and on a map."""
+    with open_features(source.path) as file:
+        placement, tiles = file.placement(), new_tiles(file.rows.count)
+        if not all(np.isfinite(chunk).all() for chunk in file.rows.chunks()):
             raise ValueError("some values are not finite")
-    side = float(side or _grid_step(corners))
-    boxes = np.column_stack([corners, np.full((len(corners), 2), side)])
-    unit = (source.mpp or source.fallback_mpp) if in_microns else 1
-    tiles = new_tiles(len(boxes))
     tiles["verdict"] = Verdict.KEPT
-    tiles["place"] = tiles["box"] = np.round(boxes / unit) if unit else -1
-    if len(boxes):
-        boxes[:, :2] -= corners.min(axis=0)
-    far = (boxes[:, :2] + side).max(axis=0, initial=side)
-    tiles["view"] = boxes * _MAP_SIDE / far.max()
-    blank = np.full((*np.ceil(far[::-1] * _MAP_SIDE / far.max()).astype(int), 3), 240, np.uint8)
-    notes = [] if unit else ["its coordinates are microns; give mpp to have them in pixels"]
-    thumbnails = np.zeros((1, THUMBNAIL, THUMBNAIL), np.uint8)
-    return Survey(tiles, to_jpeg(blank), thumbnails, [], (0, 0) if unit else None, None, notes)
+    tiles["place"] = tiles["box"] = -1
+    survey = Survey(tiles, b"", np.zeros((1, THUMBNAIL, THUMBNAIL), np.uint8))
+    if source.slide:
+        try:
+            _map_on_slide(survey, placement, source, source.slide)
+        except SlideError as error:
+            raise SlideError(f"its slide {source.slide}: {error}") from error
+    else:
+        _map_on_blank(survey, placement, source.mpp or source.fallback_mpp)
+    return survey
 
 
-def _grid_step(corners: NDArray[np.float64]) -> float:
-    """CLAM states no tile size; it is the commonest distance between neighbours in a line."""
-    steps = np.abs(np.diff(corners[np.lexsort(corners.T)], axis=0)).max(axis=1, initial=0)
-    values, counts = np.unique(steps[steps > 0], return_counts=True)
-    return float(values[counts.argmax()]) if len(values) else 1.0
+def _place(survey: Survey, placement: Placement, mpp: float | None) -> None:
+    """Record the tiles' level-0 pixels, if they can be known."""
+    unit = mpp if placement.in_microns else 1
+    if unit is None:
+        survey.notes.append("its coordinates are microns; give mpp to have them in pixels")
+        return
+    boxes = np.round(_boxes(placement) / unit)
+    if np.abs(boxes).max() > np.iinfo(np.int32).max:
+        raise SlideError("its coordinates are far beyond any slide's. Extract it again")
+    survey.tiles["place"] = survey.tiles["box"] = boxes
+    survey.origin = (0, 0)
+
+
+def _boxes(placement: Placement) -> Array:
+    sides = np.full((len(placement.corners), 2), placement.side)
+    return np.column_stack([placement.corners, sides])
+
+
+def _map_on_blank(survey: Survey, placement: Placement | None, mpp: float | None) -> None:
+    width = height = _MAP_SIDE
+    if placement:
+        _place(survey, placement, mpp)
+        boxes = _boxes(placement)
+        boxes[:, :2] -= placement.corners.min(axis=0)
+        extent = boxes[:, :2].max(axis=0) + placement.side
+        survey.tiles["view"] = boxes * _MAP_SIDE / extent.max()
+        width, height = np.ceil(extent * _MAP_SIDE / extent.max()).astype(int)
+    survey.overview = _blank_jpeg(width, height)
+
+
+@lru_cache(maxsize=256)  # encoding one takes longer than reading a small feature file
+def _blank_jpeg(width: int, height: int) -> bytes:
+    return to_jpeg(np.full((height, width, 3), _BLANK, np.uint8))
+
+
+def _map_on_slide(survey: Survey, placement: Placement | None, source: Source, path: Path) -> None:
+    with open_slide(path) as slide:
+        mpp = None
+        try:
+            mpp = source.scale_of(slide, survey.notes)[0]
+        except ScaleError:
+            if placement and placement.in_microns:
+                raise
+        area = Box(*slide.bounds)
+        tile_side = max(area.width, area.height)
+        if placement:
+            _place(survey, placement, mpp)
+            tile_side = survey.tiles["box"][0, 2]
+            # Other tools' last row and column may hang over the edge, but must start on the slide.
+            if (survey.tiles["box"][:, :2] > slide.levels[0][:2]).any():
+                raise SlideError(
+                    "the tiles lie outside it. Give the slide that the features were made from"
+                )
+        overview = make_overview(slide, area, tile_side)
+        survey.overview = to_jpeg(slide.to_srgb(overview.pixels))
+    if mpp:
+        survey.mpp = overview.area.width / overview.pixels.shape[1] * mpp
+    if placement:
+        find_on_overview(survey.tiles, overview)
+        survey.origin = area.x, area.y

@@ -27,6 +27,7 @@ class Source:
     fallback_mpp: float | None = None  # serves where the file's is missing or implausible
     regions: Path | None = None
     region: str | None = None
+    slide: Path | None = None  # of a feature file: the slide that its map is drawn on
 
     @property
     def is_features(self) -> bool:
