@@ -15,7 +15,7 @@ from lymph_tf.nets.layers import Tensor
 
 
 def linear_head(width: int, classes: int, dropout: float = 0.0) -> keras.Model:
-    """Build a head that starts at zero: at the studies' rates, random weights outlast a run."""
+    """Build a linear head with weights of zero, for the caller to fill in."""
     features = keras.Input((width,), name="features")
     dense = layers.Dense(classes, kernel_initializer="zeros", dtype="float32", name="logits")
     return keras.Model(features, dense(layers.Dropout(dropout)(features)), name="linear_head")

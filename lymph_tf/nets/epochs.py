@@ -14,10 +14,18 @@ from lymph_tf.settings.schema import Recipe, TrainSettings
 from lymph_tf.store.atomic import writing
 
 Scores = dict[str, float]  # loss, accuracy, validation_loss and validation_accuracy
+_WARM_UP = 0.1  # of all steps: Adam's first ones are large, and would undo the pretraining
 
 
-def make_optimizer(model: keras.Model, recipe: Recipe) -> keras.Optimizer:
+def make_optimizer(model: keras.Model, recipe: Recipe, steps_per_epoch: int) -> keras.Optimizer:
+    """Build the recipe's optimiser. For SGD and Adam, put its L2 penalty on the model's kernels."""
     settings, rate = recipe.train, recipe.learning_rate
+    if settings.schedule == "cosine":
+        steps = settings.epochs * steps_per_epoch
+        warm_up = int(_WARM_UP * steps)
+        rate = keras.optimizers.schedules.CosineDecay(
+            0.0, steps - warm_up, warmup_target=rate, warmup_steps=warm_up
+        )
     if settings.optimizer == "adamw":
         return keras.optimizers.AdamW(rate, settings.weight_decay, beta_1=settings.momentum)
     for weight in model.trainable_weights:

@@ -33,7 +33,7 @@ def fit_attention(
     """Train an attention head on feature files, and return it with the training curves."""
     keras.utils.set_random_seed(recipe.seed)
     model = _untrained(recipe, classes, train)
-    optimizer = make_optimizer(model, recipe)
+    optimizer = make_optimizer(model, recipe, len(train))
     optimizer.build(model.trainable_variables)
     learn, validate = _steps(model, optimizer, recipe.model.attention.instance_loss)
     bags = _Bags(recipe)

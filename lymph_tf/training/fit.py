@@ -116,7 +116,13 @@ class _Trainer:
         from lymph_tf.nets.fine_tune import fine_tune
 
         encoder, head, history = fine_tune(
-            fit.recipe, classes, fit.train, fit.validation, fit.weights, self.checkpoint
+            fit.recipe,
+            classes,
+            fit.train,
+            fit.validation,
+            fit.weights,
+            self.checkpoint,
+            fit.precision,
         )
         return _Networks(head, encoder, history)
 

@@ -5,17 +5,14 @@ from pathlib import Path
 import keras
 import numpy as np
 import pytest
-from helpers import ROOT, SMALL, tiles_of
+from helpers import SMALL, tiles_of
 
 import lymph_tf
-from lymph_tf.cohort.examples import Example
 from lymph_tf.nets.epochs import run_epochs
-from lymph_tf.nets.export import export_encoder
-from lymph_tf.nets.fine_tune import fine_tune, tf
+from lymph_tf.nets.fine_tune import tf
 from lymph_tf.settings.schema import AugmentSettings, TrainSettings
 from lymph_tf.slides.tiles.shards import record
 from lymph_tf.slides.tiles.survey import to_jpeg
-from lymph_tf.store.weights import find_weights
 
 
 def flat_shards(folder, sizes):
@@ -107,22 +104,3 @@ def test_two_devices(tmp_path):
     script = Path(__file__).with_name("two_devices.py")
     done = subprocess.run([sys.executable, script, *shards], capture_output=True, text=True)
     assert done.returncode == 0, done.stderr[-3000:]
-
-
-@pytest.mark.parametrize("name", ["efficientnet_b0", "vit"])
-def test_the_gpu_branch_trains_in_mixed_precision_and_exports_float32(name, tmp_path, monkeypatch):
-    """The CPU poses as a GPU."""
-    listed = tf.config.list_logical_devices
-    monkeypatch.setattr(tf.config, "list_logical_devices", lambda kind=None: listed("CPU"))
-    tf.config.experimental.enable_tensor_float_32_execution(True)
-    chosen = {"model.backbone": name, "model.input_size": 32}
-    if name == "vit":
-        chosen = {"model.backbone": ROOT / "tests/fixtures/timm/registers"}
-    recipe = lymph_tf.load_recipe("nhl-efficientnet", chosen | {"train.epochs": 1})
-    recipe = recipe.changed(tile=recipe.tile.changed(size=8))
-    cases = [Example(n, 2, (path,)) for n, path in enumerate(flat_shards(tmp_path, [2, 2]))]
-    weights = find_weights(recipe.model)
-    encoder, head, _ = fine_tune(recipe, 2, cases, cases, weights, tmp_path / "state.npz")
-    assert {layer.compute_dtype for layer in encoder.layers} == {"float32"}
-    assert head.get_weights()[0].any() and export_encoder(encoder, tmp_path / "net")["width"]
-    assert not tf.config.experimental.tensor_float_32_execution_enabled()

@@ -24,7 +24,7 @@ def one_step(strategy):
         keras.utils.set_random_seed(0)
         body = [layers.Conv2D(4, 3), layers.BatchNormalization(trainable=False), layers.Flatten()]
         model = keras.Sequential([keras.Input((8, 8, 3)), *body, layers.Dense(2)])
-        compile_classifier(model, recipe)
+        compile_classifier(model, recipe, 1)
     before = model.get_weights()
     model.fit(tf.data.Dataset.from_tensors((tiles, np.arange(8) % 2, np.ones(8, "f4"))), verbose=0)
     return np.concatenate(
@@ -44,6 +44,7 @@ with tempfile.TemporaryDirectory() as folder:
     )
     recipe = recipe.changed(tile=recipe.tile.changed(size=8))
     nine = [Example(0, 5, (Path(sys.argv[1]),)), Example(1, 4, (Path(sys.argv[2]),))]
-    encoder, head, _ = fine_tune(recipe, 2, nine, nine, None, Path(folder, "state.npz"), two)
+    state = Path(folder, "state.npz")
+    encoder, head, history = fine_tune(recipe, 2, nine, nine, None, state, "mixed_float16", two)
 assert all(np.isfinite(weights).all() for weights in encoder.get_weights() + head.get_weights())
-assert head.get_weights()[0].any()
+assert history[0]["loss"] != history[1]["loss"]

@@ -26,9 +26,17 @@ def augment(tile: Pixels, settings: AugmentSettings, random: np.random.Generator
     if settings.stain:
         amounts = 1 + settings.stain * np.array([haematoxylin, eosin, 0])
         tile = remix(tile, STAINS * amounts @ UNMIX)
+    if settings.colour:
+        tile = _recoloured(tile, 1 + settings.colour * random.uniform(-1, 1, 3))
     if (sigma := blur * settings.blur) > _LEAST_BLUR:
         tile = np.asarray(cv2.GaussianBlur(tile, (0, 0), sigma))
     return tile
+
+
+def _recoloured(tile: Pixels, gammas: Matrix) -> Pixels:
+    """Scale each channel's optical density, as another scanner or another batch of dye would."""
+    table = np.round(255 * (np.arange(256)[:, None, None] / 255) ** gammas).astype(np.uint8)
+    return np.asarray(cv2.LUT(tile, table))
 
 
 def _warped(tile: Pixels, warp: Matrix) -> Pixels:
