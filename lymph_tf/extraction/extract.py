@@ -8,7 +8,7 @@ from pathlib import Path
 import numpy as np
 
 from lymph_tf.errors import SlideError
-from lymph_tf.extraction.encoders import run_encoder
+from lymph_tf.extraction.encoders import run_encoder, worker_memory
 from lymph_tf.extraction.extracted import FEATURES, ExtractedSlide, ExtractedSlides
 from lymph_tf.extraction.fingerprints import Fingerprint, Fingerprints
 from lymph_tf.extraction.sharding import share_out, write_shard
@@ -55,6 +55,11 @@ class Embedding:
     kind: FeatureKind
     view: View | None = None
 
+    @property
+    def memory(self) -> int:
+        """The bytes that each worker needs for its networks."""
+        return worker_memory(self.encoder, self.tiling.encoder)
+
     def key(self, source: Source, fingerprint: Fingerprint) -> str:
         if source.is_features or not self.encoder:
             return keys.given_features(fingerprint.key)
@@ -71,7 +76,7 @@ class Embedding:
             found = feature_kind(source.path)[0]
         except SlideError as error:
             return str(error)
-        if found == self.kind:
+        if found.agrees_with(self.kind):
             return ""
         return f"it holds {found}, not {self.kind}. Extract it as in training"
 
@@ -82,12 +87,12 @@ def make_shards(fingerprints: Fingerprints, tiling: Tiling, space: Workspace) ->
     for source, fingerprint in fingerprints.items():
         folder = space.cache.entry("shards", keys.tiles(fingerprint.key, tiling.key))
         slides.append(ExtractedSlide(source, fingerprint, folder, fingerprint.error))
-    needs_gpu = space.on_gpu and tiling.filter is not None
+    space = space.with_network(worker_memory(tiling.encoder))
     missing = _missing(slides)
-    if not needs_gpu and not space.jobs.scheduler and not space.jobs.is_full(len(missing)):
+    if not space.jobs.scheduler and not space.jobs.is_full(len(missing)):
         for slide in missing:
             share_out(tiling, slide, space)
-    return _fill_cache(partial(write_shard, tiling), slides, space, "Tiling", needs_gpu)
+    return _fill_cache(partial(write_shard, tiling), slides, space, "Tiling")
 
 
 def make_features(
@@ -100,7 +105,9 @@ def make_features(
         error = fingerprint.error or embedding.mismatch(source)
         slides.append(ExtractedSlide(source, fingerprint, folder, error))
     label = f"Embedding view {embedding.view.number}" if embedding.view else "Embedding"
-    return _fill_cache(partial(_write_features, embedding), slides, space, label, space.on_gpu)
+    if not all(source.is_features for source in fingerprints):
+        space = space.with_network(embedding.memory)
+    return _fill_cache(partial(_write_features, embedding), slides, space, label)
 
 
 def _missing(slides: Sequence[ExtractedSlide]) -> list[ExtractedSlide]:
@@ -110,10 +117,10 @@ def _missing(slides: Sequence[ExtractedSlide]) -> list[ExtractedSlide]:
 
 
 def _fill_cache(
-    write: _Write, slides: Sequence[ExtractedSlide], space: Workspace, label: str, alone: bool
+    write: _Write, slides: Sequence[ExtractedSlide], space: Workspace, label: str
 ) -> ExtractedSlides:
     missing = _missing(slides)
-    results = space.jobs.map(partial(_store, write, space.cache), missing, label, alone=alone)
+    results = space.jobs.map(partial(_store, write, space.cache), missing, label)
     errors = {slide.folder: error for slide, error in zip(missing, results, strict=True) if error}
     return {
         slide.source: slide.failed(errors[slide.folder]) if slide.folder in errors else slide

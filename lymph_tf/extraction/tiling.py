@@ -5,6 +5,7 @@ from dataclasses import dataclass
 from typing import Any, Protocol
 
 from lymph_tf.arrays import Array
+from lymph_tf.model.bundle import Net
 from lymph_tf.settings.settled import SettledTiles
 from lymph_tf.slides.readers.slide import Pixels
 from lymph_tf.slides.tiles.tiler import Tile, Tiler
@@ -14,6 +15,9 @@ from lymph_tf.store import keys
 class TileFilter(Protocol):
     @property
     def key(self) -> str: ...
+
+    @property
+    def encoder(self) -> Net | None: ...
 
     def passing(
         self, tiles: Iterator[Tile], tiler: Tiler, settings: SettledTiles
@@ -29,6 +33,11 @@ class Tiling:
     @property
     def key(self) -> str:
         return keys.tiling(self.settings, self.filter.key if self.filter else None)
+
+    @property
+    def encoder(self) -> Net | None:
+        """The network that filters the tiles, if one does."""
+        return self.filter.encoder if self.filter else None
 
     def tiles(
         self, tiler: Tiler, numbers: Array, also: Callable[[Pixels], Any] | None = None

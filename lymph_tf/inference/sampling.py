@@ -96,7 +96,7 @@ def sample_cases(
             sampled[case.id] = ExtractedCase(case.id, tuple(slides))
     missing = [case for case in sampled.values() if not _folder_of(case).exists()]
     task = partial(_store_sample, bundle, space.cache)
-    space.jobs.map(task, missing, "Drawing tiles", alone=space.on_gpu)
+    space.jobs.with_network(embedding.memory).map(task, missing, "Drawing tiles")
     sampled = {case.id: case for case in sampled.values() if _folder_of(case).exists()}
     others = {s: fingerprints[s] for case in cases if case.id not in sampled for s in case.sources}
     in_full = make_features(others, embedding, space)

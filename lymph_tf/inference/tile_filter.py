@@ -11,7 +11,7 @@ from lymph_tf.errors import InputError
 from lymph_tf.extraction.extract import Embedding
 from lymph_tf.extraction.tiling import Tiling
 from lymph_tf.inference.predictor import Predictor
-from lymph_tf.model.bundle import Bundle
+from lymph_tf.model.bundle import Bundle, Net
 from lymph_tf.model.pooling import pool
 from lymph_tf.settings.settled import SettledTiles
 from lymph_tf.slides.filters.quality import Verdict
@@ -30,6 +30,10 @@ class LearnedFilter:
     @property
     def key(self) -> str:
         return self.bundle.key
+
+    @property
+    def encoder(self) -> Net | None:
+        return self.bundle.encoder
 
     def passing(
         self, tiles: Iterator[Tile], tiler: Tiler, settings: SettledTiles

@@ -1,61 +1,22 @@
-"""The map itself."""
+"""Maps a function over tasks, in worker processes on this machine or on a Dask cluster."""
 
+import queue
 import threading
 from collections.abc import Callable, Sequence
 from concurrent.futures import ThreadPoolExecutor, as_completed
-from dataclasses import dataclass, field
-from typing import Any, TypeVar
+from dataclasses import dataclass, field, replace
+from typing import Self, TypeVar
 
 from lymph_tf.errors import InputError, SlideError
-from lymph_tf.jobs.process import CrashError, Progress, Worker, borrow, give_back
+from lymph_tf.jobs.gpus import VISIBLE, find_gpus
+from lymph_tf.jobs.limits import cores, free_memory
+from lymph_tf.jobs.process import Crew, Progress, idle_memory, stop_idle
 from lymph_tf.jobs.progress import progress
-from lymph_tf.jobs.worker import cores
 
 _T = TypeVar("_T")
 _R = TypeVar("_R")
 _MOST_PROCESSES = 8  # each holds its own copy of the network; further cores become threads
 _TASKS_PER_PROCESS = 4  # with fewer, threads within one task keep the cores busier
-
-
-@dataclass
-class _Batch:
-    """Runs tasks in borrowed workers, and can stop those that are busy."""
-
-    threads: int
-    variables: dict[str, str]
-    busy: set[Worker] = field(default_factory=set)
-    stopped: bool = False
-
-    def run(self, function: Callable[[_T], _R], task: _T, tell: Progress) -> _R | SlideError:
-        # A worker can die through no fault of its task, so a crash earns one more try.
-        for _ in range(2):
-            worker = borrow(**self.variables)
-            self.busy.add(worker)
-            try:
-                if self.stopped:
-                    raise InterruptedError
-                result: _R = worker.run(function, task, self.threads, tell)
-                return result
-            except CrashError as error:
-                crash = error
-            except SlideError as error:
-                return error
-            finally:
-                self.busy.discard(worker)
-                if worker.alive and not self.stopped:
-                    give_back(worker)
-                else:
-                    worker.stop()
-        return crash
-
-    def stop(self) -> None:
-        self.stopped = True
-        for worker in list(self.busy):
-            worker.kill()
-
-
-def _on_dask_worker(function: Callable[[_T], _R], task: _T, variables: dict[str, str]) -> Any:
-    return _Batch(1, variables).run(function, task, lambda *_: None)
 
 
 @dataclass(frozen=True)
@@ -64,22 +25,45 @@ class Jobs:
 
     workers: int | None = None
     scheduler: str | None = None
-    variables: dict[str, str] = field(default_factory=dict)
+    device: str = "auto"
+    variables: dict[str, str] = field(default_factory=dict)  # for each worker's environment
+    network_memory: int = 0  # the bytes that a worker needs, if the tasks run a network
 
     def __post_init__(self) -> None:
         if self.workers is not None and self.workers < 1:
             raise InputError(f"--workers {self.workers}: give 1 or more.")
 
+    def here(self) -> Self:
+        """Return the same jobs without the cluster, for work that is not worth sending."""
+        if self.scheduler and self.device == "gpu":  # the GPUs are the cluster's
+            return replace(self, scheduler=None, device="auto")
+        return replace(self, scheduler=None)
+
+    def with_network(self, memory: int) -> Self:
+        """Return jobs for tasks that run a network: one to a GPU, or as many as fit in memory."""
+        return replace(self, network_memory=memory)
+
     @property
-    def _cores(self) -> int:
+    def gpus(self) -> tuple[str, ...]:
+        """This machine's usable GPUs. The first call asks TensorFlow, if there is a driver."""
+        return find_gpus(self.here().device)
+
+    @property
+    def cores(self) -> int:
         return min(self.workers or cores(), cores())
 
     @property
     def processes(self) -> int:
-        return min(self._cores, _MOST_PROCESSES)
+        """The most workers that may run at once."""
+        if not self.network_memory:
+            return min(self.cores, _MOST_PROCESSES)
+        fitting = max(1, (free_memory() + idle_memory()) // self.network_memory)
+        if self.gpus:
+            return min(len(self.gpus), self.workers or len(self.gpus), fitting)
+        return min(self.cores, _MOST_PROCESSES, fitting)
 
     def is_full(self, tasks: int) -> bool:
-        """Whether so many tasks would keep every process busy."""
+        """Say whether so many tasks would keep every process busy."""
         return tasks // _TASKS_PER_PROCESS >= self.processes
 
     def map(
@@ -91,22 +75,29 @@ class Jobs:
         alone: bool = False,
         spread: bool = False,
     ) -> list[_R | SlideError]:
-        """Results in order; a slide's error takes its place.
+        """Return the tasks' results in order, with a slide's error in its result's place.
 
-        `alone` tasks each fill a machine, and `spread` ones each get a process.
+        `alone` tasks each fill a machine, with all its GPUs. `spread` ones each get a process.
         """
         if not tasks:
             return []
+        variables = self.variables
+        if self.device == "cpu":
+            variables = variables | {VISIBLE: "-1"}
+        if not self.scheduler:
+            places = self._places(len(tasks), variables, alone, spread)
+            with progress(label, len(tasks)) as show:
+                return self._locally(function, tasks, places, show)
+        from lymph_tf.jobs.cluster import Needs, map_on_dask
+
+        needs = Needs(self.device, variables, self.network_memory, alone)
         with progress(label, len(tasks)) as show:
-            if self.scheduler:
-                return self._on_dask(function, tasks, show)
-            wanted = 1 if alone else len(tasks) // (1 if spread else _TASKS_PER_PROCESS)
-            return self._locally(function, tasks, show, max(1, min(wanted, self.processes)))
+            return map_on_dask(self.scheduler, function, tasks, needs, show)
 
     def all(
         self, function: Callable[[_T], _R], tasks: Sequence[_T], label: str, *, alone: bool = False
     ) -> list[_R]:
-        """As `map`, for work that cannot go on without every result."""
+        """Do as `map` does, for work that cannot go on without every result."""
         done: list[_R] = []
         for result in self.map(function, tasks, label, alone=alone):
             if isinstance(result, SlideError):
@@ -114,58 +105,63 @@ class Jobs:
             done.append(result)
         return done
 
+    def _places(
+        self, tasks: int, variables: dict[str, str], alone: bool, spread: bool
+    ) -> list[dict[str, str]]:
+        """Decide how many processes to use, and give the variables of each."""
+        gpus = self.gpus if alone or self.network_memory else ()
+        if alone:
+            places = [variables]
+        elif gpus:
+            places = [variables | {VISIBLE: gpu} for gpu in gpus[: min(tasks, self.processes)]]
+        else:
+            wanted = tasks if spread else tasks // _TASKS_PER_PROCESS
+            places = [variables] * max(1, min(wanted, self.processes))
+        # An idle worker keeps what it has taken of a GPU's memory, and of the machine's.
+        if gpus:
+            stop_idle(unless_in=places)
+        if len(places) * self.network_memory > free_memory():
+            stop_idle()
+        return places
+
     def _locally(
-        self, function: Callable[[_T], _R], tasks: Sequence[_T], show: Progress, processes: int
+        self,
+        function: Callable[[_T], _R],
+        tasks: Sequence[_T],
+        places: list[dict[str, str]],
+        show: Progress,
     ) -> list[_R | SlideError]:
-        batch = _Batch(self._cores // processes, self.variables)
+        crew = Crew(threads=max(1, self.cores // len(places)))
+        free: queue.SimpleQueue[dict[str, str]] = queue.SimpleQueue()
+        for place in places:
+            free.put(place)
         lock, total = threading.Lock(), 0.0
 
         def run(task: _T) -> _R | SlideError:
-            reached, said = 0.0, ""
+            reached, last_remark = 0.0, ""
 
             def tell(fraction: float, remark: str) -> None:
-                nonlocal reached, total, said
+                nonlocal reached, total, last_remark
                 with lock:
-                    total, reached, said = total + fraction - reached, fraction, remark or said
-                    show(total, said)
+                    total += fraction - reached
+                    reached, last_remark = fraction, remark or last_remark
+                    show(total, last_remark)
 
-            result = batch.run(function, task, tell)
+            place = free.get()
+            try:
+                result = crew.run(function, task, place, tell)
+            finally:
+                free.put(place)
             tell(1, "")
             return result
 
-        with ThreadPoolExecutor(processes) as pool:
+        with ThreadPoolExecutor(len(places)) as pool:
             try:
                 futures = [pool.submit(run, task) for task in tasks]
                 for future in as_completed(futures):
                     future.result()
             except BaseException:
                 pool.shutdown(wait=False, cancel_futures=True)
-                batch.stop()
+                crew.stop()
                 raise
         return [future.result() for future in futures]
-
-    def _on_dask(
-        self, function: Callable[[_T], _R], tasks: Sequence[_T], show: Progress
-    ) -> list[_R | SlideError]:
-        try:
-            import distributed
-        except ImportError:
-            raise InputError(
-                '--scheduler needs Dask. In the lymph-tf folder, run: pip install ".[dask]"'
-            ) from None
-        try:
-            client = distributed.Client(self.scheduler, timeout=10, set_as_default=False)
-        except (OSError, ValueError) as error:
-            raise InputError(
-                f"--scheduler {self.scheduler}: cannot connect ({error}). Start `dask scheduler` "
-                "and give the address that it prints."
-            ) from error
-        with client:
-            futures = [
-                client.submit(_on_dask_worker, function, task, self.variables, pure=False)
-                for task in tasks
-            ]
-            for done, future in enumerate(distributed.as_completed(futures, loop=client.loop), 1):
-                future.result()
-                show(done, "")
-            return list(client.gather(futures))

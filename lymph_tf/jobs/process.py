@@ -10,31 +10,36 @@ import subprocess
 import sys
 import tempfile
 import threading
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from contextlib import suppress
-from typing import Any
+from dataclasses import dataclass, field
+from typing import Any, TypeVar
 
 from lymph_tf.errors import SlideError
 
 Progress = Callable[[float, str], None]
-_IDLE_SECONDS = 15.0
+_T = TypeVar("_T")
+_R = TypeVar("_R")
+_SERVE = "from lymph_tf.jobs.worker import serve; serve()"
+_IDLE_SECONDS = 15.0  # long enough to bridge two stages of one command
 
 
 class CrashError(SlideError):
     """The process died under a task."""
 
 
-def _environment() -> dict[str, str]:
+def worker_environment() -> dict[str, str]:
+    """Return the environment in which a new process finds this same lymph-tf."""
     # Tasks bring their own threads; a BLAS pool in each process would only compete with them.
     return {"OPENBLAS_NUM_THREADS": "1", **os.environ, "PYTHONPATH": os.pathsep.join(sys.path)}
 
 
 class Worker:
     def __init__(self, **variables: str) -> None:
-        self.environment = _environment() | variables
+        self.environment = worker_environment() | variables
         self._log = tempfile.TemporaryFile()  # noqa: SIM115
         self._process = subprocess.Popen(
-            [sys.executable, "-P", "-c", "from lymph_tf.jobs.worker import serve; serve()"],
+            [sys.executable, "-P", "-c", _SERVE, str(os.getpid())],
             stdin=subprocess.PIPE,
             stdout=subprocess.PIPE,
             stderr=self._log,
@@ -46,6 +51,10 @@ class Worker:
     @property
     def alive(self) -> bool:
         return self._process.poll() is None
+
+    @property
+    def pid(self) -> int:
+        return self._process.pid
 
     def run(self, function: Callable[[Any], Any], task: Any, threads: int, tell: Progress) -> Any:
         assert self._process.stdin and self._process.stdout
@@ -88,10 +97,10 @@ _lock = threading.Lock()
 
 
 def borrow(**variables: str) -> Worker:
-    """An idle worker if one fits, since it has its imports and compiled graphs; else a new one."""
+    """Take an idle worker if one fits, since it has its imports and graphs; else start one."""
     with _lock:
         for worker in reversed(_idle):
-            if worker.alive and worker.environment == _environment() | variables:
+            if worker.alive and worker.environment == worker_environment() | variables:
                 _idle.remove(worker)
                 assert worker.retirement
                 worker.retirement.cancel()
@@ -116,6 +125,58 @@ def _retire(worker: Worker) -> None:
 
 
 @atexit.register
-def stop_idle() -> None:
+def stop_idle(unless_in: Sequence[dict[str, str]] = ()) -> None:
+    """Stop the idle workers, but for any that have one of the given sets of variables."""
+    wanted = [worker_environment() | variables for variables in unless_in]
     for worker in list(_idle):
-        _retire(worker)
+        if worker.environment not in wanted:
+            _retire(worker)
+
+
+def idle_memory() -> int:
+    """Return the bytes that stopping the idle workers would set free."""
+    import psutil
+
+    total = 0
+    for worker in list(_idle):
+        with suppress(psutil.Error):
+            total += psutil.Process(worker.pid).memory_info().rss
+    return total
+
+
+@dataclass
+class Crew:
+    """Runs tasks in borrowed workers, and can stop those that are busy."""
+
+    threads: int  # for each task
+    busy: set[Worker] = field(default_factory=set)
+    stopped: bool = False
+
+    def run(
+        self, function: Callable[[_T], _R], task: _T, variables: dict[str, str], tell: Progress
+    ) -> _R | SlideError:
+        # A worker can die through no fault of its task, so a crash earns one more try.
+        for _ in range(2):
+            worker = borrow(**variables)
+            self.busy.add(worker)
+            try:
+                if self.stopped:
+                    raise InterruptedError
+                result: _R = worker.run(function, task, self.threads, tell)
+                return result
+            except CrashError as error:
+                crash = error
+            except SlideError as error:
+                return error
+            finally:
+                self.busy.discard(worker)
+                if worker.alive and not self.stopped:
+                    give_back(worker)
+                else:
+                    worker.stop()
+        return crash
+
+    def stop(self) -> None:
+        self.stopped = True
+        for worker in list(self.busy):
+            worker.kill()

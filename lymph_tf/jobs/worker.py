@@ -2,7 +2,6 @@
 
 import os
 import pickle
-import queue
 import sys
 import threading
 import time
@@ -10,19 +9,18 @@ import traceback
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import Future, ThreadPoolExecutor
+from contextlib import suppress
 from typing import IO, Any, TypeVar
 
 from lymph_tf.errors import InputError
+from lymph_tf.jobs.limits import cores
 
 _T = TypeVar("_T")
 _R = TypeVar("_R")
 _channel: IO[bytes] | None = None
 _threads = 0
 _last_told = 0.0
-
-
-def cores() -> int:
-    return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+_WATCH_SECONDS = 0.2
 
 
 def threads() -> int:
@@ -59,23 +57,30 @@ def _send(kind: str, value: Any) -> None:
     _channel.flush()
 
 
+def _end_with(parent_id: int) -> None:
+    """End this process when its parent dies, even in the middle of a task."""
+    import psutil
+
+    with suppress(psutil.NoSuchProcess):
+        parent = psutil.Process(parent_id)
+        while parent.is_running() and parent.status() != psutil.STATUS_ZOMBIE:
+            time.sleep(_WATCH_SECONDS)
+    os._exit(0)
+
+
 def serve() -> None:
     """Run the parent's tasks, which arrive on standard input, until the parent goes away."""
     global _channel, _threads
     _channel = os.fdopen(os.dup(1), "wb")
     os.dup2(2, 1)  # whatever a library prints goes to the log, not the channel
-    inbox: queue.SimpleQueue[bytes] = queue.SimpleQueue()
-
-    def listen() -> None:
-        try:
-            while True:
-                inbox.put(pickle.load(sys.stdin.buffer))
-        finally:
-            os._exit(0)
-
-    threading.Thread(target=listen, daemon=True).start()
+    threading.Thread(target=_end_with, args=[int(sys.argv[1])], daemon=True).start()
     while True:
-        message = inbox.get()
+        # Read here, between tasks. On Windows, a thread that waits on a piped standard input
+        # blocks the loading of NumPy's and TensorFlow's libraries in every other thread.
+        try:
+            message = pickle.load(sys.stdin.buffer)
+        except (EOFError, pickle.UnpicklingError):
+            os._exit(0)
         try:
             function, task, _threads = pickle.loads(message)
             _send("result", function(task))
