@@ -39,13 +39,15 @@ RANDOM: dict[str, tuple[str, dict[str, Any]]] = {
 }
 
 
-def features(model: Any, size: int) -> Any:
-    """For the tile that tests/nets/test_backbones.py draws."""
+def tile(size: int) -> Any:
+    """Draw the same tile as tests/nets/references.py."""
     y, x, channel = np.ogrid[:size, :size, :3]
-    tile = (127 + 60 * np.sin(x / (3 + channel)) + 60 * np.cos(x * y / 900 + channel)).astype(
-        np.uint8
-    )
-    scaled = (tile / 255 - model.pretrained_cfg["mean"]) / model.pretrained_cfg["std"]
+    waves = 127 + 60 * np.sin(x / (3 + channel)) + 60 * np.cos(x * y / 900 + channel)
+    return waves.astype(np.uint8)
+
+
+def features(model: Any, size: int) -> Any:
+    scaled = (tile(size) / 255 - model.pretrained_cfg["mean"]) / model.pretrained_cfg["std"]
     with torch.no_grad():
         return model.eval()(torch.tensor(scaled, dtype=torch.float32).permute(2, 0, 1)[None])[
             0

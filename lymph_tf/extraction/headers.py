@@ -7,9 +7,10 @@ from dataclasses import dataclass
 from functools import partial
 
 from lymph_tf.errors import SlideError
-from lymph_tf.jobs.pool import Jobs
 from lymph_tf.jobs.workspace import Workspace
 from lymph_tf.settings.backbones import BACKBONES
+from lymph_tf.settings.encoders import with_own_input
+from lymph_tf.settings.foundation import FOUNDATION_MPP, FoundationModel, foundation_model
 from lymph_tf.settings.schema import ModelSettings, Recipe, TileSettings
 from lymph_tf.settings.settled import ScaledRecipe, SettledTiles, settle
 from lymph_tf.slides.features import FeatureKind, feature_kind
@@ -35,7 +36,7 @@ def read_headers(
     sources: Sequence[Source], settings: TileSettings, space: Workspace
 ) -> dict[Source, Header]:
     """Find what each row holds, or why it cannot be opened, without reading its pixels."""
-    jobs = Jobs(space.jobs.workers, None, space.jobs.variables)  # too light to send to a cluster
+    jobs = space.jobs.here()  # too light to send to a cluster
     headers = jobs.map(partial(_header, settings), sources, "Opening files")
     return dict(zip(sources, headers, strict=True))
 
@@ -44,6 +45,8 @@ def _header(settings: TileSettings, source: Source) -> Extent | FeatureHeader:
     if not source.path.exists():
         raise SlideError("no such file or folder. Check the path, which is relative to the sheet")
     if source.is_features:
+        if source.slide and not source.slide.is_file():
+            raise SlideError(f"its slide {source.slide} does not exist. Check the path")
         return FeatureHeader(*feature_kind(source.path))
     return measure(source, settings)
 
@@ -51,7 +54,9 @@ def _header(settings: TileSettings, source: Source) -> Extent | FeatureHeader:
 def settle_scale(recipe: Recipe, headers: Iterable[Header]) -> ScaledRecipe:
     """Decide the pixel size and the tile size, where the recipe leaves them at `auto`."""
     extents = [header for header in headers if isinstance(header, Extent)]
-    mpp, size, model = recipe.tile.mpp, recipe.tile.size, recipe.model
+    mpp, size, model = recipe.tile.mpp, recipe.tile.size, with_own_input(recipe.model)
+    if published := foundation_model(model.backbone):
+        mpp, size = _foundation_scale(published, recipe.tile, extents)
     if mpp == "auto":
         mpp = _cohort_mpp(extents)
     if size == "auto":
@@ -59,6 +64,27 @@ def settle_scale(recipe: Recipe, headers: Iterable[Header]) -> ScaledRecipe:
         model = _enlarging(model, size)
     tile = settle(recipe.tile, SettledTiles, mpp=mpp, size=size)
     return settle(recipe, ScaledRecipe, tile=tile, model=model)
+
+
+def _foundation_scale(
+    model: FoundationModel, tile: TileSettings, extents: Sequence[Extent]
+) -> tuple[float, int]:
+    """Cover the field that the model was trained on, as far as the scans allow."""
+    mpp, size = tile.mpp, tile.size
+    own_size = model.shape.input_size + 2 * model.shape.margin
+    if mpp == "auto":
+        mpp = FOUNDATION_MPP
+        if _cohort_mpp(extents) > FOUNDATION_MPP * tile.max_enlargement:
+            mpp = _cohort_mpp(extents)
+            if size == "auto":  # fewer pixels, which the network enlarges
+                own_size = max(32, round(own_size * FOUNDATION_MPP / mpp))
+    if size == "auto":
+        size = own_size
+        if extents:
+            short = statistics.median_low(min(e.width, e.height) for e in extents) / mpp
+            if short < size * tile.min_cover:
+                size = max(32, round(short))
+    return mpp, size
 
 
 def _cohort_mpp(extents: Sequence[Extent]) -> float:

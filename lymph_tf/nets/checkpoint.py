@@ -3,42 +3,29 @@
 from pathlib import Path
 
 import keras
-from safetensors import SafetensorError
-from safetensors.numpy import load_file
 
 import lymph_tf.nets.attention  # noqa: F401  (registers our layers with Keras)
 from lymph_tf.errors import InputError
+from lymph_tf.store.tensors import Tensors
 
 _TORCH_NAMES = {"kernel": "weight", "moving_mean": "running_mean", "moving_variance": "running_var"}
 _BATCH_NORM_NAMES = _TORCH_NAMES | {"gamma": "weight", "beta": "bias"}
-_CLASSIFIERS = ("fc.", "classifier.", "head.")
-_BUFFERS = ("num_batches_tracked", "relative_position_index", "attn_mask", "mask_token")
 
 
-def load_timm(model: keras.Model, path: Path) -> None:
-    """Fill every weight. A tensor that is missing, left over or misshapen is an error."""
-    try:
-        tensors = load_file(path)
-        for layer in model.layers:
-            is_norm = isinstance(layer, keras.layers.BatchNormalization)
-            names = _BATCH_NORM_NAMES if is_norm else _TORCH_NAMES
-            # A leading underscore marks a layer whose tensors timm keeps at the top level.
-            prefix = "" if layer.name.startswith("_") else f"{layer.name}."
-            for weight in layer.weights:
-                value = tensors.pop(prefix + names.get(weight.name, weight.name))
-                if isinstance(layer, keras.layers.DepthwiseConv2D) and value.ndim == 4:
-                    value = value.transpose(2, 3, 0, 1)
-                elif weight.name == "kernel":
-                    value = value.transpose(*range(2, value.ndim), 1, 0)
-                weight.assign(value.astype("float32"))
-        unused = [n for n in tensors if not n.startswith(_CLASSIFIERS) and not n.endswith(_BUFFERS)]
-        if unused:
-            raise ValueError(f"the network has no place for {unused[0]}")
-    except (KeyError, ValueError, TypeError, SafetensorError) as error:
-        raise InputError(
-            f"{path}: these are not weights of {model.name} ({error!r}). "
-            "Give timm's model.safetensors for that backbone."
-        ) from error
+def load_timm(model: keras.Model, tensors: Tensors) -> None:
+    """Fill every weight from a checkpoint whose tensors are known to fit the model."""
+    for layer in model.layers:
+        is_norm = isinstance(layer, keras.layers.BatchNormalization)
+        names = _BATCH_NORM_NAMES if is_norm else _TORCH_NAMES
+        # A leading underscore marks a layer whose tensors timm keeps at the top level.
+        prefix = "" if layer.name.startswith("_") else f"{layer.name}."
+        for weight in layer.weights:
+            value = tensors.read(prefix + names.get(weight.name, weight.name))
+            if isinstance(layer, keras.layers.DepthwiseConv2D) and value.ndim == 4:
+                value = value.transpose(2, 3, 0, 1)
+            elif weight.name == "kernel":
+                value = value.transpose(*range(2, value.ndim), 1, 0)
+            weight.assign(value)
 
 
 def open_keras(path: Path) -> keras.Model:

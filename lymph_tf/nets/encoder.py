@@ -1,6 +1,5 @@
 """Encoders: Keras models from RGB tiles of 0 to 255 to one feature vector each."""
 
-from collections.abc import Sequence
 from pathlib import Path
 from typing import assert_never
 
@@ -15,21 +14,21 @@ from lymph_tf.nets.families.blocks import Built, average
 from lymph_tf.nets.layers import Features, Grey, Tensor
 from lymph_tf.settings.backbones import (
     BACKBONES,
-    IMAGENET_MEAN,
-    IMAGENET_STD,
+    IMAGENET,
     BuiltInShape,
     ConvNextShape,
     EfficientNetShape,
+    Normalisation,
     RegNetShape,
     ResNetShape,
     SwinShape,
 )
+from lymph_tf.settings.encoders import is_transformer, with_own_input
 from lymph_tf.settings.loading import load_recipe
 from lymph_tf.settings.schema import ModelSettings
-from lymph_tf.settings.vit import VitShape, read_shape
-from lymph_tf.store.weights import find_weights
-
-PixelStatistics = tuple[Sequence[float], Sequence[float]]  # mean and SD per channel, of 0 to 1
+from lymph_tf.store.tensors import open_tensors
+from lymph_tf.store.transformer import open_transformer
+from lymph_tf.store.weights import find_weights, transformer_shape
 
 
 def backbone(name: str, size: int = 224, weights: str = "imagenet") -> keras.Model:
@@ -57,32 +56,45 @@ def seeded_encoder(
 
 
 def build_encoder(
-    settings: ModelSettings, size: int, weights: Path | None, cohort: PixelStatistics | None = None
+    settings: ModelSettings, size: int, weights: Path | None, cohort: Normalisation | None = None
 ) -> keras.Model:
     """Build the encoder for tiles of `size` px. `cohort` replaces the backbone's normalisation."""
+    settings = with_own_input(settings)
     pixels = keras.Input((size, size, 3), name="pixels")
-    if settings.backbone.endswith(".keras"):
-        return _wrap(pixels, Path(settings.backbone), settings)
-    shape: BuiltInShape | VitShape
-    if known := BACKBONES.get(settings.backbone):
-        shape, own_size = known.shape, known.input_size
-        statistics: PixelStatistics = IMAGENET_MEAN, IMAGENET_STD
-    else:
-        assert weights
-        shape = read_shape(weights)
-        own_size, statistics = shape.input_size, (shape.mean, shape.std)
-    side = (own_size or size) if settings.input_size == "auto" else settings.input_size
-    if isinstance(shape, SwinShape | VitShape) and side != own_size:
-        raise InputError(
-            f"{settings.backbone} takes {own_size} px. Leave model.input_size at auto."
-        )
-    normalised = _normalised(_resized(pixels, side), settings, cohort or statistics)
-    features = _output(pixels, _network(normalised, shape), settings)
-    model = keras.Model(pixels, features, name=settings.backbone if known else "vit")
+    if settings.backbone in BACKBONES:
+        return _built_in(pixels, settings, weights, cohort)
+    if is_transformer(settings.backbone):
+        return _transformer(pixels, settings, weights, cohort)
+    return _wrap(pixels, Path(settings.backbone), settings)
+
+
+def _built_in(
+    pixels: Tensor, settings: ModelSettings, weights: Path | None, cohort: Normalisation | None
+) -> keras.Model:
+    known, side = BACKBONES[settings.backbone], settings.input_size
+    if side == "auto":
+        side = known.input_size or pixels.shape[1]
+    x = _normalised(_resized(pixels, side), settings, cohort or IMAGENET)
+    features = _output(pixels, _network(x, known.shape), settings)
+    model = keras.Model(pixels, features, name=settings.backbone)
     if weights and weights.suffix == ".keras":
         copy_weights(model, weights, scaling=cohort is None)
     elif weights:
-        load_timm(model, weights)
+        load_timm(model, open_tensors(weights))
+    return model
+
+
+def _transformer(
+    pixels: Tensor, settings: ModelSettings, weights: Path | None, cohort: Normalisation | None
+) -> keras.Model:
+    shape = transformer_shape(settings, weights)
+    x = _resized(pixels, shape.input_size + 2 * shape.margin)
+    if shape.margin:
+        x = layers.Cropping2D(shape.margin, dtype="float32")(x)
+    built = transformers.vit(_normalised(x, settings, cohort or shape.normalisation), shape)
+    model = keras.Model(pixels, _output(pixels, built, settings), name="vit")
+    if weights:
+        load_timm(model, open_transformer(settings, weights))
     return model
 
 
@@ -92,7 +104,7 @@ def _resized(pixels: Tensor, side: int) -> Tensor:
     return layers.Resizing(side, side, dtype="float32")(pixels)
 
 
-def _normalised(pixels: Tensor, settings: ModelSettings, statistics: PixelStatistics) -> Tensor:
+def _normalised(pixels: Tensor, settings: ModelSettings, statistics: Normalisation) -> Tensor:
     if settings.input == "grey":
         return Grey(dtype="float32")(pixels)
     mean, deviation = np.array(statistics)
@@ -100,7 +112,7 @@ def _normalised(pixels: Tensor, settings: ModelSettings, statistics: PixelStatis
     return layers.Rescaling(scale, offset, dtype="float32")(pixels)
 
 
-def _network(x: Tensor, shape: BuiltInShape | VitShape) -> Built:
+def _network(x: Tensor, shape: BuiltInShape) -> Built:
     match shape:
         case ResNetShape():
             return convolutional.resnet(x, shape)
@@ -112,8 +124,6 @@ def _network(x: Tensor, shape: BuiltInShape | VitShape) -> Built:
             return convolutional.convnext(x, shape)
         case SwinShape():
             return transformers.swin(x, shape)
-        case VitShape():
-            return transformers.vit(x, shape)
         case _:
             assert_never(shape)
 
@@ -136,16 +146,27 @@ def _wrap(pixels: Tensor, path: Path, settings: ModelSettings) -> keras.Model:
     own = open_keras(path)
     try:
         wanted = pixels.shape[1] if settings.input_size == "auto" else settings.input_size
-        x = _resized(pixels, own.input_shape[1] or wanted)
+        side = own.input_shape[1] or wanted
+        # The new layers take names that the file's own cannot have had from Keras or from us.
+        x = pixels
+        if side != pixels.shape[1]:
+            x = layers.Resizing(side, side, dtype="float32", name=_unused_name("resized", own))(x)
         # Calling the layers rather than the model keeps the graph flat, which Grad-CAM needs.
-        features = own.call(x) if hasattr(own, "layers") else own(x)
+        features = own.call(x)
         if len(features.shape) == 4:
-            features = average(features)
+            features = layers.GlobalAveragePooling2D(name=_unused_name("pooled", own))(features)
         if len(features.shape) != 2:
             raise ValueError(f"its output has the shape {features.shape}")
+        return keras.Model(pixels, features, name="own_encoder")
     except (ValueError, TypeError, AttributeError) as error:
         raise InputError(
             f"{path}: cannot serve as an encoder ({error}). It must take one batch of square RGB "
             "images and give one batch of vectors or feature maps."
         ) from error
-    return keras.Model(pixels, features, name="own_encoder")
+
+
+def _unused_name(name: str, model: keras.Model) -> str:
+    taken = {layer.name for layer in model.layers}
+    while name in taken:
+        name += "_again"
+    return name

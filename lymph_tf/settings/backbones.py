@@ -1,10 +1,17 @@
 """The built-in ImageNet backbones, for tile classifiers and frozen encoders alike."""
 
 from dataclasses import dataclass
-from typing import Any
+from typing import NamedTuple
 
-IMAGENET_MEAN = (0.485, 0.456, 0.406)
-IMAGENET_STD = (0.229, 0.224, 0.225)
+
+class Normalisation(NamedTuple):
+    """The mean and standard deviation of red, green and blue, on a scale of 0 to 1."""
+
+    mean: tuple[float, ...]
+    std: tuple[float, ...]
+
+
+IMAGENET = Normalisation((0.485, 0.456, 0.406), (0.229, 0.224, 0.225))
 
 
 @dataclass(frozen=True)
@@ -51,8 +58,7 @@ class Backbone:
     for ResNet-18 and EfficientNet-B0 and B3, and is scaled for the others.
     """
 
-    family: str  # for people to read
-    shape: Any  # a BuiltInShape
+    shape: BuiltInShape
     hub_id: str
     gflop: float
     training_mb: int
@@ -64,7 +70,6 @@ def _efficientnet(number: int, widen: float, deepen: float, size: int, dropout: 
     # Rounding each stage's depth up adds about a whole B0 to every deeper network.
     rounded_depth = deepen if deepen == 1 else deepen + 1
     return Backbone(
-        "EfficientNet",
         EfficientNetShape(widen, deepen),
         f"timm/tf_efficientnet_b{number}.ns_jft_in1k",
         gflop=0.8 * widen**2 * deepen,
@@ -75,27 +80,24 @@ def _efficientnet(number: int, widen: float, deepen: float, size: int, dropout: 
 
 
 BACKBONES = {
-    "resnet18": Backbone("ResNet", ResNetShape((2, 2, 2, 2)), "timm/resnet18.a1_in1k", 3.6, 40),
-    "resnet34": Backbone("ResNet", ResNetShape((3, 4, 6, 3)), "timm/resnet34.a1_in1k", 7.3, 60),
+    "resnet18": Backbone(ResNetShape((2, 2, 2, 2)), "timm/resnet18.a1_in1k", 3.6, 40),
+    "resnet34": Backbone(ResNetShape((3, 4, 6, 3)), "timm/resnet34.a1_in1k", 7.3, 60),
     "resnet50": Backbone(
-        "ResNet", ResNetShape((3, 4, 6, 3), bottleneck=True), "timm/resnet50.a1_in1k", 8.2, 170
+        ResNetShape((3, 4, 6, 3), bottleneck=True), "timm/resnet50.a1_in1k", 8.2, 170
     ),
     "regnety_032": Backbone(
-        "RegNet",
         RegNetShape(widths=(72, 216, 576, 1512), depths=(2, 5, 13, 1), group_width=24),
         "timm/regnety_032.ra_in1k",
         gflop=6.4,
         training_mb=220,
     ),
     "convnext_tiny": Backbone(
-        "ConvNext",
         ConvNextShape(widths=(96, 192, 384, 768), depths=(3, 3, 9, 3)),
         "timm/convnext_tiny.fb_in1k",
         gflop=8.9,
         training_mb=330,
     ),
     "swin_tiny": Backbone(
-        "Swin",
         SwinShape(width=96, depths=(2, 2, 6, 2)),
         "timm/swin_tiny_patch4_window7_224.ms_in1k",
         gflop=9.0,
@@ -110,4 +112,23 @@ BACKBONES = {
     "efficientnet_b5": _efficientnet(5, widen=1.6, deepen=2.2, size=456, dropout=0.4),
     "efficientnet_b6": _efficientnet(6, widen=1.8, deepen=2.6, size=528, dropout=0.5),
     "efficientnet_b7": _efficientnet(7, widen=2.0, deepen=3.1, size=600, dropout=0.5),
+}
+
+# `store.weights.tensor_digest` of each network as timm builds it. With these, a checkpoint can be
+# checked without loading TensorFlow.
+TENSOR_DIGESTS = {
+    "timm/resnet18.a1_in1k": "b6241865",
+    "timm/resnet34.a1_in1k": "1251270d",
+    "timm/resnet50.a1_in1k": "c44d0c94",
+    "timm/regnety_032.ra_in1k": "822c46ac",
+    "timm/convnext_tiny.fb_in1k": "58fdb50c",
+    "timm/swin_tiny_patch4_window7_224.ms_in1k": "e7884dcb",
+    "timm/tf_efficientnet_b0.ns_jft_in1k": "ccd266ad",
+    "timm/tf_efficientnet_b1.ns_jft_in1k": "40eef08b",
+    "timm/tf_efficientnet_b2.ns_jft_in1k": "1b2c8475",
+    "timm/tf_efficientnet_b3.ns_jft_in1k": "12327b2b",
+    "timm/tf_efficientnet_b4.ns_jft_in1k": "59de00f2",
+    "timm/tf_efficientnet_b5.ns_jft_in1k": "4e310594",
+    "timm/tf_efficientnet_b6.ns_jft_in1k": "e68953aa",
+    "timm/tf_efficientnet_b7.ns_jft_in1k": "5e602c29",
 }

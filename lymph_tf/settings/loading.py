@@ -13,6 +13,7 @@ from pydantic import ValidationError
 
 from lymph_tf.errors import InputError, refuse
 from lymph_tf.settings.backbones import BACKBONES
+from lymph_tf.settings.foundation import foundation_model, split_revision
 from lymph_tf.settings.schema import Recipe, Section
 
 RecipeLike = str | os.PathLike[str] | Recipe
@@ -22,6 +23,8 @@ _MAX_BYTES = 1_000_000  # hundreds of times the longest recipe
 _MAX_EXTENDS = 8  # a longer chain of `extends` is a loop
 _MOST_QUOTED = 80  # characters of a bad value in a message
 _PATH_KEYS = ("model.backbone", "model.weights", "tile.filter_model")
+# A shipped recipe sets these for its own backbone. A foundation model brings its own.
+_FOUNDATION_KEYS = ("tile.mpp", "tile.size", "model.input", "model.features")
 
 
 def _keys(section: type[Section], prefix: str = "") -> Iterator[str]:
@@ -58,16 +61,17 @@ def load_recipe(recipe: RecipeLike = "default", set: Overrides = None) -> Recipe
     Raises:
         InputError: With every unknown key and bad value, and the file or option that gave it.
     """
-    if isinstance(recipe, Recipe):
-        origin = "the recipe"
-        values = dict(_flatten(recipe.model_dump()))
-    else:
-        origin = str(recipe)
-        values = _read(origin)
     if not isinstance(set, Mapping):
         set = _parse_assignments(set or ())
-    overrides = dict(_flatten(set))
-    values |= _with_absolute_paths(overrides, Path())
+    overrides = _with_absolute_paths(dict(_flatten(set)), Path())
+    if isinstance(recipe, Recipe):
+        origin = "the recipe"
+        values = dict(_flatten(recipe.model_dump())) | overrides
+    else:
+        origin = str(recipe)
+        values = _read(origin) | overrides
+        if foundation_model(str(values.get("model.backbone", ""))):
+            values = _read(origin, not_from_shipped=_FOUNDATION_KEYS) | overrides
 
     def blame(key: str) -> str:
         return "--set" if key in overrides else origin
@@ -97,7 +101,9 @@ def suggestion(word: str, choices: Iterable[str]) -> str:
     return f" Did you mean {close[0]}?" if close else ""
 
 
-def _read(name: str, folder: Path = Path(), depth: int = 0) -> dict[str, Any]:
+def _read(
+    name: str, folder: Path = Path(), depth: int = 0, not_from_shipped: tuple[str, ...] = ()
+) -> dict[str, Any]:
     """Return a recipe file's values by dotted key, over those of the recipe that it extends."""
     path = shipped_path(name) or folder / Path(name).expanduser()
     if not path.is_file():
@@ -120,8 +126,10 @@ def _read(name: str, folder: Path = Path(), depth: int = 0) -> dict[str, Any]:
     if twice := _repeated(key for key, _ in pairs):
         raise InputError(f"{path}: {twice[0]} is given twice. Keep one of them.")
     values = _with_absolute_paths(dict(pairs), path.parent)
+    if path in SHIPPED.values():
+        values = {key: value for key, value in values.items() if key not in not_from_shipped}
     if base := values.pop("extends", None):
-        return _read(str(base), path.parent, depth + 1) | values
+        return _read(str(base), path.parent, depth + 1, not_from_shipped) | values
     return values
 
 
@@ -185,9 +193,19 @@ def _with_absolute_paths(values: dict[str, Any], folder: Path) -> dict[str, Any]
             path = folder / Path(value.replace("\\", "/")).expanduser()
             if word in (*BACKBONES, "imagenet", "random"):
                 values[key] = word
+            elif key == "model.backbone" and (name := _foundation_name(value, path)):
+                values[key] = name
             elif os.path.exists(path):
                 values[key] = os.path.abspath(path)
     return values
+
+
+def _foundation_name(backbone: str, path: Path) -> str | None:
+    """Spell a foundation model's name plainly, unless a checkpoint's folder has that name."""
+    model, (_, revision) = foundation_model(backbone), split_revision(backbone)
+    if not model or os.path.isfile(path / "config.json"):
+        return None
+    return f"{model.name}@{revision}" if revision else model.name
 
 
 def _unknown(key: str) -> str:

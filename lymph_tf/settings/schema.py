@@ -105,9 +105,9 @@ class AttentionSettings(Section):
 class ModelSettings(Section):
     backbone: str = "convnext_tiny"
     weights: str = "imagenet"
-    input: Word[Literal["pretrained", "cohort", "grey"]] = "grey"
+    input: Word[Literal["auto", "pretrained", "cohort", "grey"]] = "auto"
     input_size: OrAuto[Side] = "auto"
-    features: Word[Literal["last", "stages"]] = "stages"
+    features: Word[Literal["auto", "last", "stages"]] = "auto"
     frozen: bool = True
     pooling: Word[PoolingName] = "vote"
     attention: AttentionSettings = AttentionSettings()
@@ -131,6 +131,7 @@ class AugmentSettings(Section):
     rotation: float = Field(default=0.0, ge=0, le=180)
     scale: float = Field(default=0.0, ge=0, le=0.5)
     stain: float = Field(default=0.0, ge=0, le=0.9)
+    colour: float = Field(default=0.0, ge=0, le=0.5)
     blur: float = Field(default=0.0, ge=0, le=5)
 
 
@@ -138,6 +139,7 @@ class TrainSettings(Section):
     epochs: Count = 20
     batch_size: Count | dict[str, Count] = 32
     learning_rate: Rate | dict[str, Rate] = 1e-4
+    schedule: Word[Literal["constant", "cosine"]] = "constant"
     optimizer: Word[Literal["sgd", "adam", "adamw"]] = "adamw"
     momentum: float = Field(default=0.9, ge=0, lt=1)
     weight_decay: float = Field(default=0.0, ge=0)

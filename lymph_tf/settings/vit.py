@@ -1,98 +1,113 @@
-"""The shape of a Vision Transformer, read from a timm checkpoint and its config."""
+"""The shape of a Vision Transformer, with the tensors and the cost that follow from it."""
 
-import json
 import math
 from dataclasses import dataclass
-from pathlib import Path
 from typing import Literal
 
-from safetensors import SafetensorError, safe_open
+from lymph_tf.settings.backbones import IMAGENET, Normalisation
 
-from lymph_tf.errors import InputError
-
-# The number of heads is the one thing that the tensors do not show.
-_HEADS = {"tiny": 3, "small": 6, "base": 12, "large": 16, "huge": 16, "so400m": 16, "giant": 16}
-_UNSUPPORTED = ("quickgelu", "siglip", "rope")
+Mlp = Literal["gelu", "swiglu", "packed_swiglu"]  # packed: one first matrix, the gate first
+Output = Literal["class", "mean", "class_and_mean"]  # the class token, the patches' mean, or both
+TensorShapes = dict[str, tuple[int, ...]]
+USUAL_SIZE = 224  # pixels a side, at which every pathology foundation model is meant to be run
 
 
 @dataclass(frozen=True)
 class VitShape:
-    input_size: int
-    mean: tuple[float, ...]
-    std: tuple[float, ...]
-    patch: int
+    """All that decides a transformer's output, apart from its weights."""
+
     width: int
     depth: int
     heads: int
+    patch: int
     hidden: int
-    mlp: Literal["gelu", "swiglu", "packed_swiglu"]
-    class_tokens: int
-    registers: int
-    positions: int
-    layer_scale: bool
-    qkv_bias: bool
-    patch_bias: bool
-    pre_norm: bool
-    mean_pooling: bool
-    norm_after_pooling: bool
-    epsilon: float
+    mlp: Mlp = "gelu"
+    class_tokens: int = 1
+    registers: int = 0
+    prefix_positions: bool = True  # whether the class and register tokens get positions too
+    layer_scale: bool = False
+    qkv_bias: bool = True
+    patch_bias: bool = True
+    pre_norm: bool = False
+    norm_after_pooling: bool = False
+    epsilon: float = 1e-6
+    output: Output = "class"
+    normalisation: Normalisation = IMAGENET
+    input_size: int = USUAL_SIZE
+    margin: int = 0  # pixels cut from each side of a tile that was resized to be that much larger
+
+    @property
+    def prefix(self) -> int:
+        """The number of tokens that come before the patches."""
+        return self.class_tokens + self.registers
+
+    @property
+    def grid(self) -> int:
+        """The number of patches along a side."""
+        return self.input_size // self.patch
+
+    @property
+    def positions(self) -> int:
+        if self.prefix_positions:
+            return self.prefix + self.grid**2
+        return self.grid**2
+
+    @property
+    def features(self) -> int:
+        """The length of a tile's feature vector."""
+        return 2 * self.width if self.output == "class_and_mean" else self.width
+
+    @property
+    def parameters(self) -> int:
+        return sum(math.prod(shape) for shape in self.tensors().values())
+
+    @property
+    def weight_bytes(self) -> int:
+        return 4 * self.parameters
+
+    @property
+    def gflop(self) -> float:
+        """The arithmetic for one tile: every token meets every weight, and every other token."""
+        tokens = self.prefix + self.grid**2
+        return (2 * self.parameters * tokens + 4 * tokens**2 * self.width * self.depth) / 1e9
+
+    def tensors(self) -> TensorShapes:
+        """List every tensor of the network, named and shaped as in timm."""
+        width = self.width
+        found: TensorShapes = {
+            "patch_embed.proj.weight": (width, 3, self.patch, self.patch),
+            "pos_embed": (1, self.positions, width),
+        }
+        if self.patch_bias:
+            found["patch_embed.proj.bias"] = (width,)
+        if self.class_tokens:
+            found["cls_token"] = (1, self.class_tokens, width)
+        if self.registers:
+            found["reg_token"] = (1, self.registers, width)
+        if self.pre_norm:
+            found |= _layer("norm_pre", width)
+        block = self._block_tensors()
+        for number in range(self.depth):
+            found |= {f"blocks.{number}.{name}": shape for name, shape in block.items()}
+        return found | _layer("fc_norm" if self.norm_after_pooling else "norm", width)
+
+    def _block_tensors(self) -> TensorShapes:
+        width, hidden = self.width, self.hidden
+        found = _layer("norm1", width) | _layer("attn.qkv", 3 * width, width)
+        if not self.qkv_bias:
+            del found["attn.qkv.bias"]
+        found |= _layer("attn.proj", width, width) | _layer("norm2", width)
+        match self.mlp:
+            case "gelu":
+                found |= _layer("mlp.fc1", hidden, width)
+            case "packed_swiglu":
+                found |= _layer("mlp.fc1", 2 * hidden, width)
+            case "swiglu":
+                found |= _layer("mlp.fc1_g", hidden, width) | _layer("mlp.fc1_x", hidden, width)
+        if self.layer_scale:
+            found |= {"ls1.gamma": (width,), "ls2.gamma": (width,)}
+        return found | _layer("mlp.fc2", width, hidden)
 
 
-def read_shape(weights: Path) -> VitShape:
-    """`weights` is a `model.safetensors` with timm's `config.json` beside it."""
-    try:
-        return _read(weights)
-    except (OSError, KeyError, ValueError, TypeError, SafetensorError) as error:
-        raise InputError(
-            f"{weights.parent}: not a timm Vision Transformer that lymph-tf can build ({error!r}). "
-            "Save it with timm.models.save_for_hf(model, folder, model_args=..., "
-            "safe_serialization=True), with num_heads among the model_args."
-        ) from error
-
-
-def _read(weights: Path) -> VitShape:
-    config = json.loads(weights.with_name("config.json").read_bytes())
-    with safe_open(weights, "numpy") as file:
-        shapes = {name: file.get_slice(name).get_shape() for name in file.keys()}  # noqa: SIM118
-    name, arguments = config["architecture"], config.get("model_args", {})
-    pretrained = config.get("pretrained_cfg", config)
-    pooling = arguments.get("global_pool", config.get("global_pool", "token"))
-    if pooling not in ("token", "avg", "") or any(word in name for word in _UNSUPPORTED):
-        raise ValueError(f"{name} with {pooling!r} pooling is not supported")
-    width, _, patch, _ = shapes["patch_embed.proj.weight"]
-    hidden = shapes["blocks.0.mlp.fc2.weight"][1]
-    mlp: Literal["gelu", "swiglu", "packed_swiglu"] = "swiglu"
-    if "blocks.0.mlp.fc1.weight" in shapes:
-        mlp = "gelu" if shapes["blocks.0.mlp.fc1.weight"][0] == hidden else "packed_swiglu"
-    if mlp == "gelu" and arguments.get("act_layer", "gelu") != "gelu":
-        raise ValueError(f"the activation {arguments['act_layer']} is not supported")
-    classes, registers = (shapes.get(key, (0, 0))[1] for key in ("cls_token", "reg_token"))
-    positions = shapes["pos_embed"][1]
-    return VitShape(
-        input_size=math.isqrt(
-            positions if _is_square(positions) else positions - classes - registers
-        )
-        * patch,
-        mean=tuple(pretrained["mean"]),
-        std=tuple(pretrained["std"]),
-        patch=patch,
-        width=width,
-        depth=sum(key.endswith("attn.qkv.weight") for key in shapes),
-        heads=arguments.get("num_heads") or (24 if width == 1536 else _HEADS[name.split("_")[1]]),
-        hidden=hidden,
-        mlp=mlp,
-        class_tokens=classes,
-        registers=registers,
-        positions=positions,
-        layer_scale="blocks.0.ls1.gamma" in shapes,
-        qkv_bias="blocks.0.attn.qkv.bias" in shapes,
-        patch_bias="patch_embed.proj.bias" in shapes,
-        pre_norm="norm_pre.weight" in shapes,
-        mean_pooling=pooling == "avg" or not classes,
-        norm_after_pooling="fc_norm.weight" in shapes,
-        epsilon=1e-5 if "clip" in name else 1e-6,
-    )
-
-
-def _is_square(number: int) -> bool:
-    return math.isqrt(number) ** 2 == number
+def _layer(name: str, outputs: int, *inputs: int) -> TensorShapes:
+    return {f"{name}.weight": (outputs, *inputs), f"{name}.bias": (outputs,)}

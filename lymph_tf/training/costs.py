@@ -2,19 +2,18 @@
 
 import math
 from collections.abc import Sequence
-from contextlib import suppress
 from dataclasses import dataclass
-from pathlib import Path
-
-import psutil
 
 from lymph_tf.cohort.splits import Split
 from lymph_tf.errors import InputError
+from lymph_tf.extraction.encoders import is_exported, require_room_to_export
 from lymph_tf.extraction.headers import FeatureHeader, Header
-from lymph_tf.jobs.worker import cores
+from lymph_tf.jobs.limits import cores, free_memory
 from lymph_tf.settings.backbones import BACKBONES
+from lymph_tf.settings.encoders import is_transformer
 from lymph_tf.settings.settled import Scale, SettledRecipe
 from lymph_tf.slides.source import Extent
+from lymph_tf.store.weights import find_weights, transformer_shape
 
 _TISSUE_SHARE = 0.5  # of a whole slide
 _SMALL_IMAGE_TILES = 400  # an image with no more is taken to be all tissue
@@ -23,9 +22,21 @@ _PASSES_PER_STEP = 5  # a training step costs as much as this many forward passe
 _ATTENTION_GFLOP = 0.005  # for each tile and epoch
 _START_SECONDS, _START_BYTES = 40, 5e8  # loading TensorFlow, and exporting an encoder
 _JPEG_BYTES_PER_PIXEL = 0.8
-_FEATURE_BYTES = 6000
+_USUAL_FEATURES = 1500  # for each tile, with the early ones, from a convolutional backbone
 _BASE_MEMORY_MB = 2000  # TensorFlow with a network and its input pipeline
-_UNLISTED_GFLOP = 35  # a user's own encoder is taken for a ViT-B
+_UNLISTED_GFLOP = 35  # a user's own .keras encoder is taken for a ViT-B
+_TRAINING_COPIES = 5  # of the weights: their own, the gradient, Adam's two, and the best epoch's
+_KEPT_PER_TOKEN = 24  # values of a transformer's width that each block keeps for its gradient
+
+
+@dataclass(frozen=True)
+class NetworkCosts:
+    """What one tile asks of a backbone."""
+
+    gflop: float = 0
+    features: int = 0
+    training_mb: float = 0  # 0 if it is not known
+    weight_bytes: float = 0  # of a transformer; the others' are too small to matter
 
 
 @dataclass(frozen=True)
@@ -33,6 +44,7 @@ class Costs:
     tiles: int
     seconds: float
     disk_bytes: float
+    network: NetworkCosts
 
     def __str__(self) -> str:
         minutes = math.ceil(self.seconds / 60)
@@ -45,17 +57,19 @@ def estimate(recipe: SettledRecipe, headers: Sequence[Header], splits: Sequence[
     scale, settings = recipe.tile.scale, recipe.train
     from_pixels = sum(_likely_tiles(h, scale) for h in headers if isinstance(h, Extent))
     given = sum(header.tiles for header in headers if isinstance(header, FeatureHeader))
+    network = _network_costs(recipe) if from_pixels else NetworkCosts()
     passes = 1.0 + settings.views if recipe.model.frozen else len(splits)
-    disk = _START_BYTES + from_pixels * passes * _FEATURE_BYTES
+    disk = _START_BYTES + 4 * network.weight_bytes + from_pixels * passes * 4 * network.features
     if not recipe.model.frozen:
         share = len(splits[0].train) / sum(map(len, splits[0].sets().values()))
         passes += _PASSES_PER_STEP * len(splits) * share * settings.epochs
         disk += from_pixels * scale.size**2 * _JPEG_BYTES_PER_PIXEL
-    gflop = from_pixels * passes * _gflop_per_tile(recipe)
+    gflop = from_pixels * passes * network.gflop
     if not recipe.model.classifies_tiles:
         epochs = min(settings.epochs, 3 * (settings.patience or math.inf))
         gflop += len(splits) * epochs * _ATTENTION_GFLOP * (from_pixels + given)
-    return Costs(from_pixels + given, _START_SECONDS + gflop / (_GFLOP_PER_SECOND * cores()), disk)
+    seconds = _START_SECONDS + gflop / (_GFLOP_PER_SECOND * cores())
+    return Costs(from_pixels + given, seconds, disk, network)
 
 
 def _likely_tiles(extent: Extent, scale: Scale) -> int:
@@ -64,34 +78,37 @@ def _likely_tiles(extent: Extent, scale: Scale) -> int:
     return int(extent.files * across * down * share)
 
 
-def _input_area(recipe: SettledRecipe) -> float:
-    """Return the area of what a built-in backbone sees, in images of 224 px."""
-    side = recipe.model.input_size
-    if side == "auto":
-        side = BACKBONES[recipe.model.backbone].input_size or recipe.tile.size
-    return (side / 224) ** 2
-
-
-def _gflop_per_tile(recipe: SettledRecipe) -> float:
-    if recipe.model.backbone not in BACKBONES:
-        return _UNLISTED_GFLOP
-    return BACKBONES[recipe.model.backbone].gflop * _input_area(recipe)
+def _network_costs(recipe: SettledRecipe) -> NetworkCosts:
+    model = recipe.model
+    if known := BACKBONES.get(model.backbone):
+        side = model.input_size
+        if side == "auto":
+            side = known.input_size or recipe.tile.size
+        area = (side / 224) ** 2
+        return NetworkCosts(known.gflop * area, _USUAL_FEATURES, known.training_mb * area)
+    if not is_transformer(model.backbone):
+        return NetworkCosts(_UNLISTED_GFLOP, _USUAL_FEATURES)
+    shape = transformer_shape(model, find_weights(model))
+    tokens = shape.prefix + shape.grid**2
+    kept = shape.depth * tokens * (_KEPT_PER_TOKEN * shape.width + 2 * shape.heads * tokens)
+    early = 2 * shape.width
+    return NetworkCosts(shape.gflop, shape.features + early, 4 * kept / 2**20, shape.weight_bytes)
 
 
 def require_memory(recipe: SettledRecipe, costs: Costs) -> None:
-    """Refuse a batch that would get the process killed an hour into the run."""
-    if recipe.model.frozen or recipe.model.backbone not in BACKBONES:
+    """Refuse a network or a batch that would get the process killed an hour into the run."""
+    network, backbone = costs.network, recipe.model.backbone
+    if network.weight_bytes and not (recipe.model.frozen and is_exported(recipe)):
+        require_room_to_export(backbone, network.weight_bytes)
+    if recipe.model.frozen or not network.training_mb:
         return
-    tile_mb = BACKBONES[recipe.model.backbone].training_mb * _input_area(recipe)
-    available = psutil.virtual_memory().available / 2**20
-    for limit in ("memory.max", "memory/memory.limit_in_bytes"):
-        with suppress(OSError, ValueError):  # a container's or a batch job's share
-            available = min(available, int(Path("/sys/fs/cgroup", limit).read_text()) / 2**20)
-    largest = max(2, int((available - _BASE_MEMORY_MB) / tile_mb))
+    available = free_memory() / 2**20
+    base = _BASE_MEMORY_MB + _TRAINING_COPIES * network.weight_bytes / 2**20
+    largest = max(2, int((available - base) / network.training_mb))
     if (batch := min(recipe.batch_size, costs.tiles)) > largest:
         raise InputError(
-            f"A batch of {batch} tiles for {recipe.model.backbone} needs about "
-            f"{(_BASE_MEMORY_MB + batch * tile_mb) / 1024:.0f} GB of memory, and "
+            f"A batch of {batch} tiles for {backbone} needs about "
+            f"{(base + batch * network.training_mb) / 1024:.0f} GB of memory, and "
             f"{available / 1024:.0f} GB are free. Add "
             f"--set train.batch_size={2 ** int(math.log2(largest))}, or use a GPU."
         )

@@ -13,16 +13,17 @@ import numpy as np
 from lymph_tf.errors import InputError
 from lymph_tf.extraction.encoders import Encoder, frozen_encoder, run_encoder
 from lymph_tf.extraction.headers import settle_scale
+from lymph_tf.jobs.limits import cores
 from lymph_tf.jobs.pool import Jobs
 from lymph_tf.jobs.process import stop_idle
-from lymph_tf.jobs.worker import cores, tell, threads
+from lymph_tf.jobs.worker import tell, threads
 from lymph_tf.jobs.workspace import Workspace
 from lymph_tf.model.bundle import Bundle, Net
 from lymph_tf.settings.backbones import BACKBONES
+from lymph_tf.settings.foundation import FOUNDATION_MODELS
 from lymph_tf.settings.loading import load_recipe
 from lymph_tf.store.paths import PathLike
 
-_NO_GPU = {"CUDA_VISIBLE_DEVICES": "-1"}
 # With one thread, TensorFlow's oneDNN kernels are hundreds of times slower than its own.
 _ONE_THREAD = {
     "TF_ENABLE_ONEDNN_OPTS": "0",
@@ -55,10 +56,10 @@ def benchmark(
     space = Workspace.of(None, workers, device)
     name, net, size = _network(model, space)
     trial = _Trial(net, size, steps)
-    for_keras = space.jobs if space.on_gpu else Jobs(1, None, _NO_GPU | _ONE_THREAD)
+    for_keras = space.jobs if space.on_gpu else Jobs(1, device="cpu", variables=_ONE_THREAD)
     keras, gpu = for_keras.all(_latency, [trial._replace(keras=True)], "Timing Keras")[0]
     stop_idle()
-    exported, _ = Jobs(1, None, _NO_GPU).all(_latency, [trial], "Timing the export")[0]
+    exported, _ = Jobs(1, device="cpu").all(_latency, [trial], "Timing the export")[0]
     rate, used = space.jobs.all(_throughput, [trial], "Timing throughput")[0]
     return {
         "model": name,
@@ -77,16 +78,17 @@ def benchmark(
 
 def _network(model: PathLike, space: Workspace) -> tuple[str, Net, int]:
     name = os.fspath(model).lower().replace("-", "_")
-    if name in BACKBONES and not Path(model).exists():
-        size = BACKBONES[name].input_size or 224
+    names = [*BACKBONES, *FOUNDATION_MODELS]
+    if name in names and not Path(model).exists():
+        size = 224
+        if name in BACKBONES:
+            size = BACKBONES[name].input_size or size
         # Speed does not depend on the weights, so none are downloaded.
         chosen = {"model.backbone": name, "model.weights": "random", "tile.size": size}
         recipe = settle_scale(load_recipe("nhl-efficientnet", chosen), [])
         return name, frozen_encoder(recipe, space)[0], size
     if not Path(model).expanduser().exists():
-        raise InputError(
-            f"{model}: no such model. Give a bundle, or one of: {', '.join(BACKBONES)}."
-        )
+        raise InputError(f"{model}: no such model. Give a bundle, or one of: {', '.join(names)}.")
     bundle = Bundle.load(model)
     if not bundle.encoder:
         raise InputError(
@@ -100,7 +102,7 @@ def _patch(size: int) -> Any:
 
 
 def _latency(trial: _Trial) -> tuple[float, str | None]:
-    """The median milliseconds for a batch of one."""
+    """Time batches of one. Return the median milliseconds, and the GPU's name if one was used."""
     encoder: Encoder
     gpu, patch, seconds = None, _patch(trial.size), []
     if trial.keras:

@@ -4,6 +4,7 @@ import keras
 import numpy as np
 import pytest
 from helpers import ROOT, tissue
+from nets.references import gaps_from_reference
 
 import lymph_tf
 from lymph_tf.nets import export
@@ -25,20 +26,7 @@ SIZES |= {
 
 
 def assert_equals_timm(model, name, stem):
-    y, x, channel = np.ogrid[: model.input_shape[1], : model.input_shape[1], :3]
-    tile = (127 + 60 * np.sin(x / (3 + channel)) + 60 * np.cos(x * y / 900 + channel)).astype("u1")
-    export.export_encoder(model, stem)
-    ours = {
-        "Keras": model(tile[None].astype("f4")).numpy(),
-        "export": next(Graph(core().read_model(stem.with_suffix(".xml"))).stream([tile])),
-    }
-    with np.load(TIMM / "features.npz") as references:
-        gaps = {
-            way: float(np.abs(found[0, : model.output_shape[1]] - references[name]).max())
-            for way, found in ours.items()
-        }
-    print(name, gaps)
-    assert max(gaps.values()) < 1e-4
+    assert max(gaps_from_reference(model, TIMM / "features.npz", name, stem)) < 1e-4
 
 
 @pytest.mark.parametrize("name", SIZES)

@@ -51,7 +51,7 @@ def vit(x: Tensor, shape: VitShape) -> Built:
     def add(x: Tensor, y: Tensor, name: str) -> Tensor:
         return layers.Add()([x, LayerScale(name=name)(y) if shape.layer_scale else y])
 
-    prefix = shape.class_tokens + shape.registers
+    prefix = shape.prefix
     x = layers.Conv2D(
         shape.width, shape.patch, shape.patch, use_bias=shape.patch_bias, name="patch_embed.proj"
     )(x)
@@ -75,10 +75,19 @@ def vit(x: Tensor, shape: VitShape) -> Built:
         x = add(x, _feed_forward(norm(x, f"{name}.norm2"), f"{name}.mlp", shape), f"{name}.ls2")
     if not shape.norm_after_pooling:
         x = norm(x, "norm")
-    pooled = layers.GlobalAveragePooling1D()(x[:, prefix:]) if shape.mean_pooling else x[:, 0]
+    pooled = _pooled(x, shape)
     if shape.norm_after_pooling:
         pooled = norm(pooled, "fc_norm")
     return Built(stages, pooled)
+
+
+def _pooled(tokens: Tensor, shape: VitShape) -> Tensor:
+    if shape.output == "class":
+        return tokens[:, 0]
+    mean = layers.GlobalAveragePooling1D()(tokens[:, shape.prefix :])
+    if shape.output == "mean":
+        return mean
+    return layers.Concatenate()([tokens[:, 0], mean])
 
 
 def _feed_forward(x: Tensor, name: str, shape: VitShape) -> Tensor:

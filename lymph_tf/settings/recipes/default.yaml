@@ -20,11 +20,11 @@ tile:
   filter_keep: []       # its classes to keep
 
 model:
-  backbone: convnext_tiny  # a built-in name, a .keras file, or a timm ViT's hub id or folder
-  weights: imagenet     # imagenet, random, a timm .safetensors file, or an earlier bundle
-  input: grey           # pretrained, cohort (z-score by the training tiles) or grey (colour-blind)
+  backbone: convnext_tiny  # a name from `lymph-tf recipes`, a .keras file, a hub id or a folder
+  weights: imagenet     # imagenet (the published ones), random, a checkpoint, or an earlier bundle
+  input: auto           # pretrained, cohort (z-score by the training tiles) or grey (colour-blind)
   input_size: auto      # pixels that the backbone sees
-  features: stages      # last, or stages to pool the earlier stages too
+  features: auto        # last, or stages to pool the earlier stages too
   frozen: true          # false fine-tunes the backbone
   pooling: vote         # vote or attention
   attention:
@@ -39,6 +39,7 @@ train:
   epochs: 20
   batch_size: 32        # a number, or a table by backbone with an entry `other`
   learning_rate: 0.0001 # likewise
+  schedule: constant    # or cosine: a short warm-up, then a fall to zero at the last epoch
   optimizer: adamw      # sgd, adam or adamw
   momentum: 0.9
   weight_decay: 0.0     # an L2 penalty, or decoupled for adamw
@@ -53,6 +54,7 @@ train:
     rotation: 0         # degrees either way
     scale: 0            # share either way
     stain: 0            # share of haematoxylin and of eosin, either way
+    colour: 0           # share of contrast in red, green and blue, each either way
     blur: 0             # largest Gaussian sigma, in pixels
 
 split:
