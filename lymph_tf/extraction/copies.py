@@ -9,7 +9,7 @@ from pathlib import Path
 from lymph_tf.cohort.cases import Case
 from lymph_tf.errors import SlideError
 from lymph_tf.extraction.fingerprints import content_of
-from lymph_tf.slides.filters.quality import tissue_mask
+from lymph_tf.slides.filters.baseline import tissue_mask
 from lymph_tf.slides.readers.formats import open_slide
 from lymph_tf.slides.source import Source
 from lymph_tf.store.cache import Cache

@@ -104,7 +104,7 @@ class ExtractedCase:
         return [
             f"{slide.source.path.name}: {note}"
             for slide in self.readable
-            for note in slide.survey.notes
+            for note in (*slide.survey.notes, *slide.survey.losses())
         ]
 
     @property

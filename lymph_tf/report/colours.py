@@ -18,6 +18,7 @@ DROPPED: dict[Verdict, Colour] = {
     Verdict.FEW_NUCLEI: (230, 159, 0),
     Verdict.LEARNED_FILTER: (140, 90, 40),
     Verdict.CORRUPT: (220, 0, 0),
+    Verdict.IMMUNOSTAIN: (204, 121, 167),
 }
 KEPT: Colour = (0, 158, 115)
 _HEAT = np.array([(33, 76, 196), (120, 180, 240), (245, 245, 200), (250, 150, 80), (200, 20, 30)])

@@ -4,13 +4,16 @@ import statistics
 from contextlib import ExitStack
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Self
+from typing import TYPE_CHECKING, Self
 
 from lymph_tf.errors import ScaleError, SlideError
 from lymph_tf.settings.schema import MIN_MPP, TileSettings
 from lymph_tf.settings.settled import SettledTiles
 from lymph_tf.slides.readers.formats import FEATURES, find_images, open_slide
-from lymph_tf.slides.readers.slide import Slide
+from lymph_tf.slides.readers.slide import Box, Slide
+
+if TYPE_CHECKING:
+    from shapely.geometry.base import BaseGeometry
 
 MAX_SIDE = 1_000_000
 MOST_UNREADABLE = 0.25  # past this share, the tiles that are left may not speak for the slide
@@ -40,6 +43,16 @@ class Source:
         if not (found := find_images(self.path)[0]):
             raise SlideError("the folder holds no images. Check the path")
         return found
+
+    def outline_on(
+        self, slide: Slide, settings: TileSettings, notes: list[str]
+    ) -> "BaseGeometry | None":
+        """Read the annotated area in level-0 pixels. Return None if there are no annotations."""
+        if not self.regions:
+            return None
+        from lymph_tf.slides.annotations.outline import read_outline
+
+        return read_outline(self.regions, slide, self.region, settings, notes)
 
     def scale_of(self, slide: Slide, notes: list[str]) -> tuple[float, float]:
         """Choose the microns per level-0 pixel, across and down. It is never a guess."""
@@ -83,6 +96,7 @@ class Part:
             if max(slide.levels[0][:2]) > MAX_SIDE:
                 raise SlideError(f"it is over the limit of {MAX_SIDE:,} pixels a side. Crop it")
             part = cls(slide, source.scale_of(slide, notes))
+            notes += slide.notes
             on_failure.pop_all()
         return part
 
@@ -91,6 +105,14 @@ class Part:
 
     def __exit__(self, *_: object) -> None:
         self.slide.close()
+
+
+def area_of(slide: Slide, outline: "BaseGeometry | None") -> Box:
+    """Find the level-0 rectangle that holds the outline, or else all that was scanned."""
+    if outline is None or outline.is_empty:
+        return slide.bounds
+    left, top, right, bottom = outline.bounds
+    return Box(left, top, right - left, bottom - top)
 
 
 def require_fine_enough(mpp: float, settings: SettledTiles) -> None:
@@ -129,22 +151,15 @@ def measure(source: Source, settings: TileSettings) -> Extent:
     files = source.files()
     for path in files:
         try:
-            with Part.open(source, path, notes) as part:
-                bounds, (across, down) = part.slide.bounds, part.mpp
+            part = Part.open(source, path, notes)
         except SlideError as error:
             if path == source.path or isinstance(error, ScaleError):
                 raise
             notes.insert(0, f"{path.name}: {error}")
             continue
-        _, _, width, height = bounds
-        if source.regions:
-            from lymph_tf.slides.annotations import read_outline
-
-            left, top, right, bottom = read_outline(
-                source.regions, bounds, source.region, settings.include, settings.exclude
-            ).bounds
-            width, height = right - left, bottom - top
-        sizes.append((max(across, down), width * across, height * down))
+        with part:
+            area = area_of(part.slide, source.outline_on(part.slide, settings, notes))
+        sizes.append((max(part.mpp), area.width * part.mpp[0], area.height * part.mpp[1]))
     require_mostly_readable(len(files) - len(sizes), len(files), notes)
     scales, widths, heights = zip(*sizes, strict=True)
     typical = statistics.median(widths), statistics.median(heights)

@@ -1,5 +1,6 @@
 """A slide's tiles as arrays, for your own code."""
 
+import logging
 from collections.abc import Iterator
 
 from lymph_tf.errors import InputError, SlideError
@@ -10,6 +11,8 @@ from lymph_tf.slides.readers.slide import Box, Pixels
 from lymph_tf.slides.source import Source, measure
 from lymph_tf.slides.tiles.tiler import Tiler
 from lymph_tf.store.paths import PathLike, absolute
+
+log = logging.getLogger("lymph_tf")
 
 
 def read_tiles(
@@ -39,6 +42,8 @@ def read_tiles(
         with Tiler(source, tiling.settings) as tiler:
             for tile in tiling.tiles(tiler, tiler.candidates):
                 yield Box(*tiler.tiles["place"][tile.number].tolist()), tile.pixels
-            tiler.survey()  # raises if too much was unreadable
+            survey = tiler.survey()  # raises if too much was unreadable
     except SlideError as error:
         raise InputError(f"{source.path}: {error}.") from error
+    for note in (*survey.notes, *survey.losses()):
+        log.warning("%s: %s.", source.path.name, note)

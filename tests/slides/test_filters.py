@@ -8,6 +8,7 @@ from lymph_tf.settings.schema import STAIN_TARGETS, AugmentSettings
 from lymph_tf.settings.settled import SettledTiles
 from lymph_tf.slides.colour.augment import augment
 from lymph_tf.slides.colour.stain import STAINS, UNMIX, fit_stain, remix
+from lymph_tf.slides.filters.baseline import Baseline, find_baseline
 from lymph_tf.slides.filters.quality import Verdict, screen_tile
 
 SETTINGS = SettledTiles(mpp=0.5, size=224)
@@ -40,8 +41,10 @@ def inked(colour):
         ),
     ],
 )
-def test_verdicts(change, verdict):
-    assert screen_tile(change(tissue("small-cell")[:224, :224]), SETTINGS, 0.5) == verdict
+@pytest.mark.parametrize("own_slide", [False, True])
+def test_verdicts(change, verdict, own_slide):
+    baseline = find_baseline(tissue("small-cell")) if own_slide else Baseline()
+    assert screen_tile(change(tissue("small-cell")[:224, :224]), SETTINGS, 0.5, baseline) == verdict
 
 
 def test_a_small_fragment_on_much_glass_is_found(tmp_path):

@@ -32,7 +32,7 @@ def open_under(folder):
 
 
 def patches(folder):
-    for number in range(10):
+    for number in range(9):
         write_tiff(folder / f"{number}.tif", tissue()[:128, 64 * number :][:, :128])
     return folder
 
@@ -49,8 +49,8 @@ def test_tiling_25_times_leaves_nothing_behind(tmp_path, make):
     def use():
         measure(source, SETTINGS)
         with Tiler(source, SETTINGS) as tiler:
-            assert len(list(tiler.read(tiler.candidates[:20]))) == 20
-        survey = tiler.survey()
+            assert len(list(tiler.read(tiler.candidates[:36]))) == 36
+            survey = tiler.survey()
         read_again(source, survey, survey.kept[0], 0.5, SETTINGS)
 
     use()

@@ -49,9 +49,7 @@ def test_the_audit_finds_the_colour_shortcut(data, small, tmp_path):
     "name", ["qupath/qupath-polygon.json", "asap/asap-polygon.xml", "aperio/*.xml"]
 )
 def test_real_annotation_exports_enclose_an_area(data, name):
-    from lymph_tf.slides.annotations import read_outline
-    from lymph_tf.slides.readers.slide import Box
+    from lymph_tf.slides.annotations.files import read_drawing
 
-    assert (
-        0 < read_outline(next((data / "annotations").glob(name)), Box(0, 0, 1e6, 1e6)).area < 1e11
-    )
+    shapes = read_drawing(next((data / "annotations").glob(name))).shapes
+    assert 0 < sum(shape.geometry.area for shape in shapes) < 1e11

@@ -4,10 +4,10 @@ import threading
 from pathlib import Path
 
 import numpy as np
-import simplejpeg
 from PIL import Image
 
 from lymph_tf.errors import SlideError
+from lymph_tf.slides.readers.jpeg import decode_jpeg
 from lymph_tf.slides.readers.slide import GREYSCALE, Box, Pixels, Slide, over_glass, pyramid
 
 MAX_PIXELS = 150_000_000  # such a file is decoded whole
@@ -52,8 +52,8 @@ class FlatImage(Slide):
 
     def _decode(self) -> Pixels:
         try:
-            if self._plain_jpeg:  # unlike Pillow, this decoder reports damaged data
-                return np.asarray(simplejpeg.decode_jpeg(self._path.read_bytes()))
+            if self._plain_jpeg:
+                return decode_jpeg(self._path.read_bytes(), MAX_PIXELS)
             with Image.open(self._path) as image:
                 if image.has_transparency_data:
                     return over_glass(np.asarray(image.convert("RGBA")))

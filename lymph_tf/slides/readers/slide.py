@@ -86,6 +86,13 @@ class Slide(ABC):
     mpp: tuple[float, float] | None = None
     coarsest_mpp = MAX_MPP  # past it, a stated pixel size is taken for a print resolution
     icc: bytes | None = None
+    stage_centre: tuple[float, float] | None = None  # nanometres from the centre of the glass
+    notes: tuple[str, ...] = ()  # what the user should know of how the file is read
+
+    @property
+    def scenes(self) -> list[Box]:
+        """The separate scans, in level-0 pixels. Each has a grid of tiles of its own."""
+        return [Box(0, 0, self.levels[0].width, self.levels[0].height)]
 
     def __enter__(self) -> Self:
         return self
@@ -137,7 +144,7 @@ class Slide(ABC):
                 return None
             srgb, flags = ImageCms.createProfile("sRGB"), ImageCms.Flags.NOCACHE
             return ImageCms.buildTransform(profile, srgb, "RGB", "RGB", flags=flags)
-        except (OSError, ImageCms.PyCMSError) as error:
+        except (OSError, TypeError, ValueError, ImageCms.PyCMSError) as error:
             raise SlideError(
                 f"its colour profile cannot be applied ({error}). Export it again as sRGB, "
                 "or train with tile.colour=device"

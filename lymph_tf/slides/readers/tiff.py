@@ -3,157 +3,136 @@
 import logging
 import threading
 from contextlib import ExitStack
-from functools import lru_cache
 from pathlib import Path
-from typing import Any
 
 import numpy as np
-import simplejpeg
 import tifffile
 from tifffile import COMPRESSION, PHOTOMETRIC
 
 from lymph_tf.errors import SlideError
-from lymph_tf.slides.readers.flat import MAX_PIXELS
-from lymph_tf.slides.readers.slide import (
-    GREYSCALE,
-    UNSCANNED,
-    Box,
-    CorruptBlockError,
-    Pixels,
-    Slide,
-    over_glass,
-    pyramid,
-)
-from lymph_tf.slides.readers.tiff_layout import find_levels, pixel_size
+from lymph_tf.settings.schema import MAX_MPP, MIN_MPP
+from lymph_tf.slides.readers.scenes import Scenes, is_smaller_copy
+from lymph_tf.slides.readers.slide import GREYSCALE, UNSCANNED, Box, Pixels, Slide, pyramid
+from lymph_tf.slides.readers.tiff_blocks import Blocks
+from lymph_tf.slides.readers.tiff_layout import Image, find_images, same_shape
+from lymph_tf.slides.readers.vendor import VendorSlide
 
 logging.getLogger("tifffile").setLevel(logging.CRITICAL)  # its messages can quote a file's tags
 
-# Tells the decoder that the samples are RGB already, which Aperio's blocks do not say.
-_ADOBE_RGB = b"\xff\xee\x00\x0eAdobe\x00\x64\x00\x00\x00\x00\x00"
-_CACHED_ROWS = 1024  # taller than a row of tiles, so that no block is decoded twice
-_CACHE_BYTES = 384 * 2**20  # those rows across a slide of 130,000 pixels
-_RAW_ROWS = 64  # an uncompressed image is read in bands, however tall its strips are
+_APERIO_JPEG_2000 = (33003, 33005)
+_COARSEST_SCENE = 4.5  # times the finest one's pixel: 10x beside 40x is a scan, 2x is an overview
+_LARGEST_PHOTOGRAPH = 4_000_000  # pixels
 
 
-class _Blocks:
-    """One level's grid of tiles or strips. `pages` has one page, or one per colour."""
-
-    def __init__(self, pages: list[Any], file: Any, lock: threading.Lock) -> None:
-        page = self._page = pages[0].keyframe
-        self._file, self._lock = file, lock
-        self.width = page.tilewidth or page.imagewidth
-        self.height = page.tilelength or min(page.rowsperstrip, page.imagelength)
-        self.across = -(-page.imagewidth // self.width)
-        self._offsets = np.concatenate([np.array(p.dataoffsets, np.int64) for p in pages])
-        self.sizes = np.concatenate([np.array(p.databytecounts, np.int64) for p in pages])
-        if (self._offsets + self.sizes).max() > file.size:
-            raise SlideError("it is cut short. Copy it again")
-        self._planes = len(pages) * page.shaped[0]
-        self._raw = page.is_final and not page.is_tiled and self._planes == 1
-        if self._raw:
-            self.height = _RAW_ROWS
-        if self.width * self.height > MAX_PIXELS:
-            raise SlideError(
-                f"it is one compressed block of over {MAX_PIXELS:,} pixels. Save it as a tiled TIFF"
-            )
-        self._strict_jpeg = (
-            page.compression == COMPRESSION.JPEG
-            and page.shaped[-1] == 3
-            and page.bitspersample == 8
-        )
-        self._decode = page.decode
-        wanted = min(_CACHE_BYTES, 3 * page.imagewidth * (_CACHED_ROWS + self.height))
-        self.get = lru_cache(max(2, wanted // (3 * self.width * self.height)))(self._block)
-
-    def _bytes(self, offset: int, size: int) -> bytes:
-        with self._lock:
-            self._file.seek(offset)
-            return bytes(self._file.read(size))
-
-    def _block(self, index: int) -> Pixels | None:
-        """Decode one block to RGB. Return None where nothing was scanned."""
+def open_tiff(path: Path) -> Slide:
+    """Open every scan in a TIFF as one slide."""
+    with ExitStack() as on_failure:
         try:
-            if self._raw:
-                samples = self._raw_rows(index * self.height)
-            elif not self.sizes[index]:
-                return None
-            else:
-                step = len(self.sizes) // self._planes
-                planes = [self._plane(index + step * plane) for plane in range(self._planes)]
-                samples = planes[0] if len(planes) == 1 else np.dstack(planes)
-        except Exception as error:  # every codec has an error class of its own
-            raise CorruptBlockError("part of it cannot be decoded") from error
-        if self._page.photometric == PHOTOMETRIC.PALETTE:
-            samples = self._page.colormap.T[samples[..., 0]] >> 8
-        elif self._page.bitspersample > 8:
-            samples = samples >> (self._page.bitspersample - 8)
-        pixels = samples.astype(np.uint8, copy=False)
-        has_alpha = pixels.shape[2] == 4 and any(self._page.extrasamples)
-        return over_glass(pixels) if has_alpha else pixels[..., :3]
+            tiff = on_failure.enter_context(tifffile.TiffFile(path))
+            slide = _read_scans(tiff)
+        except SlideError:
+            raise
+        except Exception as error:  # a damaged header can fail anywhere in the parser
+            raise SlideError("its TIFF header is damaged. Copy or export it again") from error
+        if isinstance(slide, TiffSlide) and slide.needs_openslide:
+            return VendorSlide(path)
+        on_failure.pop_all()
+    return slide
 
-    def _raw_rows(self, top: int) -> Any:
-        page = self._page
-        row = page.nbytes // page.imagelength
-        data = self._bytes(
-            self._offsets[0] + top * row, min(self.height, page.imagelength - top) * row
-        )
-        return np.frombuffer(data, page.dtype).reshape(-1, self.width, page.samplesperpixel)
 
-    def _plane(self, index: int) -> Any:
-        data = self._bytes(int(self._offsets[index]), int(self.sizes[index]))
-        tables = self._page.jpegtables
-        if not self._strict_jpeg:
-            return self._decode(data, index % len(self._page.dataoffsets), jpegtables=tables)[0][0]
-        # tifffile's decoder passes over damaged data in silence; this one raises.
-        start = tables[:-2] if tables else data[:2]
-        colour = _ADOBE_RGB if self._page.photometric == PHOTOMETRIC.RGB else b""
-        return simplejpeg.decode_jpeg(start + colour + data[2:])
+def _read_scans(tiff: tifffile.TiffFile) -> Slide:
+    images, lock = find_images(tiff), threading.Lock()
+    scans = _choose_scans(images)
+    scenes: list[Slide] = []
+    seen: list[Slide] = []
+    for image in scans:
+        scene = TiffSlide(image, lock)
+        # Some converters write each level of a pyramid as an image of its own.
+        larger = [other for other in seen if same_shape(other.levels[0][:2], image.size)]
+        if not (larger and is_smaller_copy(scene, larger[-1])):
+            scenes.append(scene)
+        seen.append(scene)
+    slide = scenes[0] if len(scenes) == 1 else Scenes(scenes)
+    left_out = [image for image in images if image not in scans]
+    if any(not same_shape(scans[0].size, image.size) for image in left_out):
+        slide.notes += ("it also holds pictures that seem not to be scans, which were left out",)
+    if (planes := scans[0].focal_planes) > 1:
+        slide.notes += (f"it has {planes} focal planes, of which one was read",)
+    return slide
+
+
+def _choose_scans(images: list[Image]) -> list[Image]:
+    """Tell scans from labels and overviews that the file does not name, by their pixel size."""
+    scaled = [(image, image.mpp[0]) for image in images if image.mpp]
+    scaled = [(image, mpp) for image, mpp in scaled if MIN_MPP <= mpp <= MAX_MPP]
+    main = images[0]
+    if any(image is main for image, _ in scaled):
+        finest = min(mpp for _, mpp in scaled)
+        scans = [image for image, mpp in scaled if mpp <= _COARSEST_SCENE * finest]
+        unscaled = [image for image in images if not image.mpp]
+        if any(_is_large(image, main) for image in unscaled):
+            raise SlideError(
+                "it holds several scans, and gives the pixel size of only some. "
+                "Export each as a file of its own"
+            )
+        return scans
+    return [main, *(image for image in images[1:] if _is_stored_like(image, main))]
+
+
+def _is_large(image: Image, main: Image) -> bool:
+    """Tell whether an image is too large for a photograph, and is no level of the main one."""
+    area, main_area = image.size[0] * image.size[1], main.size[0] * main.size[1]
+    return area > max(_LARGEST_PHOTOGRAPH, main_area / 4) and not same_shape(main.size, image.size)
+
+
+def _is_stored_like(image: Image, main: Image) -> bool:
+    """Without pixel sizes, a scan is what is large, or in tiles and of the main one's order."""
+    comparable = image.size[0] * image.size[1] > main.size[0] * main.size[1] / 4
+    return _is_large(image, main) or (comparable and image.page.is_tiled)
 
 
 class TiffSlide(Slide):
-    """A TIFF whose blocks are decoded here, about three times as fast as OpenSlide does it."""
+    """One scan whose blocks are decoded here, about three times as fast as OpenSlide does it."""
 
-    def __init__(self, path: Path) -> None:
-        with ExitStack() as on_failure:
-            try:
-                self._tiff = on_failure.enter_context(tifffile.TiffFile(path))
-                self._read_header()
-            except SlideError:
-                raise
-            except Exception as error:  # a damaged header can fail anywhere in the parser
-                raise SlideError("it is not a readable TIFF. Copy or export it again") from error
-            on_failure.pop_all()
-
-    def _read_header(self) -> None:
-        levels = find_levels(self._tiff)
-        first = levels[0][0].keyframe
-        _require_colour(first, len(levels[0]))
-        lock = threading.Lock()
-        self._blocks = [_Blocks(pages, self._tiff.filehandle, lock) for pages in levels]
-        self.mpp = pixel_size(self._tiff, first)
-        pages = [pages[0].keyframe for pages in levels]
+    def __init__(self, image: Image, lock: threading.Lock) -> None:
+        pages = [plane[0].keyframe for plane in image.levels]
+        for plane in image.levels:
+            _require_colour(plane)
+        self._tiff = image.page.parent
+        self._blocks = [Blocks(plane, lock) for plane in image.levels]
         self.levels = pyramid([(page.imagewidth, page.imagelength) for page in pages])
-        self.icc = first.iccprofile
-        self.bounds = self._scanned(first)
+        self.mpp, self.icc = image.mpp, image.page.iccprofile
+        self.bounds = self._scanned()
+        # Some writers state 12 bits and then fill all 16, so the claim is checked.
+        bits = image.bits or image.page.bitspersample
+        if 8 <= bits < image.page.bitspersample and self._blocks[-1].largest_value() < 2**bits:
+            for blocks in self._blocks:
+                blocks.bits = bits
         # Aperio's JPEG 2000 colour and its missing blocks follow rules that OpenSlide knows.
+        complete = all(blocks.sizes.all() for blocks in self._blocks)
         self.needs_openslide = self._tiff.is_svs and (
-            first.compression in (33003, 33005) or not all(b.sizes.all() for b in self._blocks)
+            image.page.compression in _APERIO_JPEG_2000 or not complete
         )
 
     def close(self) -> None:
         for blocks in self._blocks:
-            blocks.get.cache_clear()
+            blocks.close()
         self._tiff.close()
 
-    def _scanned(self, page: Any) -> Box:
+    def _scanned(self) -> Box:
         """Find the bounds as OpenSlide, and so QuPath, gives them for a plain TIFF."""
-        blocks = self._blocks[0]
-        if blocks.sizes.all() or not blocks.sizes.any() or self._tiff.is_ome or page.shaped[0] > 1:
-            return Box(0, 0, page.imagewidth, page.imagelength)
+        blocks, (width, height, _, _) = self._blocks[0], self.levels[0]
+        if (
+            blocks.sizes.all()
+            or not blocks.sizes.any()
+            or self._tiff.is_ome
+            or len(blocks.sizes) > 1
+        ):
+            return Box(0, 0, width, height)
         rows, columns = np.divmod(np.flatnonzero(blocks.sizes), blocks.across)
         x, y = int(columns.min()) * blocks.width, int(rows.min()) * blocks.height
-        right = min(page.imagewidth, int(columns.max() + 1) * blocks.width)
-        bottom = min(page.imagelength, int(rows.max() + 1) * blocks.height)
+        right = min(width, int(columns.max() + 1) * blocks.width)
+        bottom = min(height, int(rows.max() + 1) * blocks.height)
         return Box(x, y, right - x, bottom - y)
 
     def read_level(self, level: int, x: int, y: int, width: int, height: int) -> Pixels:
@@ -170,20 +149,24 @@ class TiffSlide(Slide):
         return pixels
 
 
-def _require_colour(page: Any, pages: int) -> None:
-    channels = pages * page.samplesperpixel
-    if channels < 3 and page.photometric != PHOTOMETRIC.PALETTE:
+def _require_colour(plane: list[tifffile.TiffPage]) -> None:
+    page = plane[0].keyframe
+    channels = len(plane) * page.samplesperpixel
+    photometric, dtype = PHOTOMETRIC(page.photometric), page.dtype
+    if dtype is None or (photometric == PHOTOMETRIC.PALETTE and page.colormap is None):
+        raise ValueError("the samples are not described")
+    if channels < 3 and photometric != PHOTOMETRIC.PALETTE:
         raise SlideError(GREYSCALE)
-    subsampled = page.photometric == PHOTOMETRIC.YCBCR and page.compression == COMPRESSION.JPEG
-    plain = page.photometric in (PHOTOMETRIC.RGB, PHOTOMETRIC.MINISBLACK, PHOTOMETRIC.PALETTE)
+    subsampled = photometric == PHOTOMETRIC.YCBCR and page.compression == COMPRESSION.JPEG
+    plain = photometric in (PHOTOMETRIC.RGB, PHOTOMETRIC.MINISBLACK, PHOTOMETRIC.PALETTE)
     if (
-        pages > 3
+        len(plane) > 3
         or channels > 4
-        or page.dtype.str[1:] not in ("u1", "u2")
+        or dtype.str[1:] not in ("u1", "u2")
         or not (plain or subsampled)
     ):
         raise SlideError(
-            f"it has {channels} {page.photometric.name} channels of {page.dtype}, so it is not a "
+            f"it has {channels} {photometric.name} channels of {dtype}, so it is not a "
             "brightfield scan. Export H&E as 8-bit RGB"
         )
     if page.compression not in tifffile.TIFF.DECOMPRESSORS:

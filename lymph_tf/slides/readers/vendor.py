@@ -1,5 +1,6 @@
 """Scanner formats, through OpenSlide."""
 
+import re
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
@@ -8,9 +9,38 @@ import numpy as np
 import openslide
 
 from lymph_tf.errors import SlideError
+from lymph_tf.slides.readers.dicom import is_dicom, series_of
 from lymph_tf.slides.readers.slide import Box, CorruptBlockError, Pixels, Slide, over_glass, pyramid
 
 _CACHE_BYTES = 256 * 2**20  # a row of blocks across the widest slide, so none is decoded twice
+_CONVERT = "Convert it to OME-TIFF, with QuPath or the scanner's own software"
+# OpenSlide has no error codes. These words are in its messages about sound files.
+_UNSUPPORTED = re.compile(
+    r"support|JPEG.?XR|unrecognized|unknown (image|compr|pixel)|multiple macro|cannot handle"
+    r"|can't find main image",
+    re.IGNORECASE,
+)
+_UNSUPPORTED_CODEC = re.compile(r"JPEG.?XR|compression.*not supported|unsupported.*compr", re.I)
+
+
+def _why_refused(path: Path, error: Exception) -> str:
+    """Tell a damaged file from one of a kind that OpenSlide does not read.
+
+    OpenSlide's own message is not passed on, since it can quote the file's properties.
+    """
+    if path.suffix.lower() == ".dcm" and is_dicom(path) and not series_of(path):
+        return f"it is DICOM, but not a whole slide image, or its header is damaged. {_CONVERT}"
+    if isinstance(error, openslide.OpenSlideUnsupportedFormatError):
+        return (
+            f"OpenSlide does not recognise it as a {path.suffix or 'slide'} file. If it opens "
+            "elsewhere, convert it to OME-TIFF; if not, fetch it with any folder that belongs to it"
+        )
+    if _UNSUPPORTED.search(str(error).replace(str(path), "")):
+        return (
+            "OpenSlide does not support this variant of its format, such as JPEG XR compression "
+            f"or dissimilar scans in one file. {_CONVERT}"
+        )
+    return "OpenSlide cannot open it. Copy it again, with any folder that belongs to it"
 
 
 class VendorSlide(Slide):
@@ -30,12 +60,14 @@ class VendorSlide(Slide):
                 if handle.color_profile is not None:
                     self.icc = handle.color_profile.tobytes()
         except (openslide.OpenSlideError, OSError) as error:
-            raise SlideError(
-                "OpenSlide cannot open it. Copy it again, with any folder that belongs to it"
-            ) from error
+            self.close()
+            raise SlideError(_why_refused(path, error)) from error
         keys = ("openslide.mpp-x", "openslide.mpp-y")
         if sizes := [float(properties[key]) for key in keys if key in properties]:
             self.mpp = (sizes[0], sizes[-1])
+        keys = ("hamamatsu.XOffsetFromSlideCentre", "hamamatsu.YOffsetFromSlideCentre")
+        if all(key in properties for key in keys):
+            self.stage_centre = float(properties[keys[0]]), float(properties[keys[1]])
         self.bounds = Box(
             int(properties.get("openslide.bounds-x", 0)),
             int(properties.get("openslide.bounds-y", 0)),
@@ -69,4 +101,6 @@ class VendorSlide(Slide):
             with self._handle() as handle:
                 return over_glass(np.asarray(handle.read_region(origin, level, (width, height))))
         except openslide.OpenSlideError as error:
+            if _UNSUPPORTED_CODEC.search(str(error)):
+                raise SlideError(_why_refused(self._path, error)) from error
             raise CorruptBlockError("part of it cannot be decoded") from error

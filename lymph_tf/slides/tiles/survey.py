@@ -14,6 +14,14 @@ from lymph_tf.slides.readers.slide import Pixels
 
 Tiles = NDArray[Any]
 THUMBNAIL = 32  # pixels a side: enough to recognise one picture saved twice
+_FILTERED = (
+    Verdict.PEN,
+    Verdict.FOLD_OR_BLACK_PEN,
+    Verdict.BUBBLE_OR_EDGE,
+    Verdict.BLUR,
+    Verdict.FEW_NUCLEI,
+    Verdict.LEARNED_FILTER,
+)
 _FIELDS = np.dtype(
     [
         ("file", "i4"),  # which of the source's files
@@ -57,6 +65,27 @@ class Survey:
     def counts(self) -> dict[Verdict, int]:
         counted = np.bincount(self.tiles["verdict"], minlength=len(Verdict))
         return {verdict: int(counted[verdict]) for verdict in Verdict}
+
+    def losses(self) -> list[str]:
+        """Say why the source has no tiles, or has lost most of its tissue, if that is so."""
+        counts = self.counts()
+        dropped = {verdict: counts[verdict] for verdict in _FILTERED if counts[verdict]}
+        lost, kept = sum(dropped.values()), counts[Verdict.KEPT]
+        if counts[Verdict.IMMUNOSTAIN] and not kept:
+            return []  # its note names the stain
+        if lost > kept:
+            reason = max(dropped, key=dropped.__getitem__)
+            return [
+                f"{lost} of its {lost + kept} tissue tiles were dropped, mostly as {reason.words}. "
+                "Look at its map of tiles"
+            ]
+        if kept or counts[Verdict.NOT_DRAWN]:
+            return []
+        if counts[Verdict.BACKGROUND]:
+            return ["it has no tiles, since no tissue was found on it"]
+        if counts[Verdict.OUTSIDE_ANNOTATION]:
+            return ["it has no tiles, since none fits wholly inside its annotations"]
+        return []
 
     def paths(self, source: Path) -> list[Path]:
         """List the source's files, in the order that the tiles' `file` numbers them."""

@@ -1,8 +1,7 @@
 """Streams the usable tiles of one source, and keeps the record of the others."""
 
-import math
 from collections.abc import Callable, Iterator, Sequence
-from contextlib import ExitStack
+from contextlib import ExitStack, contextmanager
 from functools import cached_property
 from typing import Any, NamedTuple, Self
 
@@ -15,30 +14,24 @@ from lymph_tf.settings.schema import STAIN_TARGETS
 from lymph_tf.settings.settled import SettledTiles
 from lymph_tf.slides.colour.stain import Recolour, fit_stain
 from lymph_tf.slides.filters.cellularity import count_nuclei
-from lymph_tf.slides.filters.quality import Verdict, require_brightfield, screen_tile
-from lymph_tf.slides.readers.slide import (
-    UNSCANNED,
-    Box,
-    CorruptBlockError,
-    Pixels,
-    mirror_out,
-    resize,
-)
+from lymph_tf.slides.filters.quality import Verdict, screen_tile
+from lymph_tf.slides.filters.staining import shows_dab
+from lymph_tf.slides.readers.slide import Box, CorruptBlockError, Pixels, mirror_out, resize
 from lymph_tf.slides.source import (
     MOST_NOTES,
     Part,
     Source,
+    area_of,
     require_fine_enough,
     require_mostly_readable,
 )
-from lymph_tf.slides.tiles import grid
+from lymph_tf.slides.tiles import contact_sheet, grid
+from lymph_tf.slides.tiles.damage import clearly_readable, count_damage
+from lymph_tf.slides.tiles.first_look import FirstLook, as_tiled, look_at_patches, look_at_slide
 from lymph_tf.slides.tiles.open_files import OpenFiles
-from lymph_tf.slides.tiles.overview import Overview, make_overview
 from lymph_tf.slides.tiles.survey import THUMBNAIL, Survey, Tiles, new_tiles, to_jpeg
 
 _FEW_TILES = 64  # reading this many costs less than finding the glass first
-_CONTACT_SHEET_TILES = 1024  # more would be too small to see
-_CONTACT_SHEET_WIDTH = 1536
 _STAIN_SAMPLE = 48  # tiles: enough pixels for stable percentiles, and read in a moment
 _RUN = 16  # tiles that one thread reads in a row, sharing the file's blocks
 
@@ -63,7 +56,7 @@ def read_box(part: Part, box: Sequence[float], mpp: float, settings: SettledTile
         return max(1, round(microns / mpp))
 
     pixels = part.slide.read(area, side(area.width, part.mpp[0]), side(area.height, part.mpp[1]))
-    return part.slide.to_srgb(pixels) if settings.colour == "srgb" else pixels
+    return as_tiled(part.slide, pixels, settings)
 
 
 class Tiler:
@@ -75,17 +68,22 @@ class Tiler:
         self._is_folder = self._files != [source.path]
         self._notes: list[str] = []
         self._thumbnails = np.zeros((len(self._files), THUMBNAIL, THUMBNAIL), np.uint8)
-        self._overview: Overview | None = None
-        self._origins: set[tuple[str, float, float] | None] = set()
+        self._overview: Pixels | None = None
         self._overview_mpp: float | None = None
+        self._origins: set[tuple[str, float, float] | None] = set()
+        self._looks: dict[int, FirstLook] = {}  # by file; a folder's small files share one
         self._open_files = OpenFiles(source, self._files, self._notes)
         try:
             self.tiles: Tiles = np.concatenate([self._lay(n) for n in range(len(self._files))])
+            self._look_at_patches()
         except BaseException:
             self.close()
             raise
-        self._picture = self._overview.pixels if self._overview else self._blank_contact_sheet()
         self._worth_reading = self.candidates
+        if self._overview is None:
+            self._picture = contact_sheet.blank_sheet(self.tiles, self.candidates, settings.size)
+        else:
+            self._picture = self._overview
         if not len(self.tiles):
             self._notes.append(f"it is smaller than one tile of {settings.scale.microns:.0f} µm")
 
@@ -96,7 +94,7 @@ class Tiler:
         self.close()
 
     def close(self) -> None:
-        """Close the source's files. `tiles` and `survey` still serve afterwards."""
+        """Close the source's files."""
         self._open_files.close()
 
     @property
@@ -129,14 +127,9 @@ class Tiler:
 
     def survey(self) -> Survey:
         """Sum up the tiles read so far. Raises `SlideError` if too many of them are damaged."""
-        verdicts = self.tiles["verdict"]
-        corrupt = np.count_nonzero(verdicts == Verdict.CORRUPT)
-        unseen = (Verdict.BACKGROUND, Verdict.OUTSIDE_ANNOTATION, Verdict.NOT_DRAWN)
-        require_mostly_readable(int(corrupt), int(np.sum(~np.isin(verdicts, unseen))), self._notes)
-        if corrupt:
+        self._require_readable()
+        if corrupt := np.count_nonzero(self.tiles["verdict"] == Verdict.CORRUPT):
             self._notes.append(f"{corrupt} of its tiles cannot be read")
-        if self._is_folder:
-            require_brightfield(self._picture)
         survey = Survey(self.tiles, to_jpeg(self._picture), self._thumbnails)
         survey.mpp, survey.notes = self._overview_mpp, sorted(set(self._notes))[:MOST_NOTES]
         if self._is_folder:
@@ -153,14 +146,34 @@ class Tiler:
     @cached_property
     def _sample(self) -> list[Pixels]:
         sample: list[Pixels] = []
-        before = self.tiles.copy()
-        for number in np.random.default_rng(0).permutation(self._worth_reading):
-            if (tile := self._read_and_screen(number)) is not None:
-                sample.append(tile)
-            if len(sample) == _STAIN_SAMPLE:
-                break
-        self.tiles[:] = before
+        with self._unrecorded():
+            for number in np.random.default_rng(0).permutation(self._worth_reading):
+                if (tile := self._read_and_screen(number)) is not None:
+                    sample.append(tile)
+                if len(sample) == _STAIN_SAMPLE:
+                    break
         return sample
+
+    @contextmanager
+    def _unrecorded(self) -> Iterator[None]:
+        """Forget afterwards that tiles were read, since nothing was made of them."""
+        before = self.tiles.copy()
+        try:
+            yield
+        finally:
+            self.tiles[:] = before
+
+    def _require_readable(self) -> None:
+        """Fail exactly the slides that reading every tile would, though only some were read."""
+        unread = np.random.default_rng(0).permutation(self.candidates)
+        with self._unrecorded():
+            start = 0
+            while start < len(unread) and not clearly_readable(self.tiles):
+                end = 2 * start + _RUN
+                for number in np.sort(unread[start:end]):
+                    self._read_and_screen(number)
+                start = end
+            require_mostly_readable(*count_damage(self.tiles), self._notes)
 
     def _lay(self, file: int) -> Tiles:
         """Lay one file's grid. A patch that does not open counts as one corrupt tile."""
@@ -179,16 +192,7 @@ class Tiler:
     def _lay_open(self, file: int, part: Part) -> Tiles:
         settings, path = self._settings, self._files[file]
         require_fine_enough(max(part.mpp), settings)
-        area, outline = part.slide.bounds, None
-        if self._source.regions:
-            from lymph_tf.slides.annotations import read_outline
-
-            outline = read_outline(
-                self._source.regions, area, self._source.region, settings.include, settings.exclude
-            )
-            if not outline.is_empty:  # a core's overview must not show other patients' cores
-                left, top, right, bottom = outline.bounds
-                area = Box(left, top, right - left, bottom - top)
+        outline = self._source.outline_on(part.slide, settings, self._notes)
         tiles = grid.lay_grid(part, settings, outline)
         tiles["file"] = file
         if grid.place_exported_tiles(tiles, path, part):
@@ -196,28 +200,32 @@ class Tiler:
         else:
             self._origins.add(None if self._is_folder else ("", *part.slide.bounds[:2]))
         if not self._is_folder or len(tiles) > _FEW_TILES:
-            overview = make_overview(part.slide, area, settings.scale.microns / max(part.mpp))
-            require_brightfield(overview.pixels)
-            grid.find_on_overview(tiles, overview)
-            if len(tiles) > _FEW_TILES:
-                grid.skip_glass(tiles, overview, settings.min_tissue)
-            self._thumbnails[file] = _thumbnail(overview.pixels)
-            if not self._is_folder:
-                shown = overview.pixels
-                shown = part.slide.to_srgb(shown) if settings.colour == "srgb" else shown
-                self._overview = Overview(shown, overview.area)
-                self._overview_mpp = overview.area.width / shown.shape[1] * part.mpp[0]
+            # A core's overview must not show other patients' cores.
+            self._look_at_slide(file, part, area_of(part.slide, outline), tiles)
         return tiles
 
-    def _blank_contact_sheet(self) -> Pixels:
-        """Make room for a folder's first tiles, side by side: it has no other overview."""
-        shown = self.candidates[:_CONTACT_SHEET_TILES]
-        across = max(1, math.ceil(math.sqrt(1.5 * len(shown))))
-        cell = min(self._settings.scale.size, _CONTACT_SHEET_WIDTH // across)
-        rows, columns = np.divmod(np.arange(len(shown)), across)
-        self.tiles["view"] = np.nan
-        self.tiles["view"][shown] = cell * np.column_stack([columns, rows, np.ones((len(rows), 2))])
-        return np.full((cell * (rows.max(initial=0) + 1), cell * across, 3), UNSCANNED, np.uint8)
+    def _look_at_slide(self, file: int, part: Part, area: Box, tiles: Tiles) -> None:
+        """Make a file's overview, and mark the tiles that it shows are not worth reading."""
+        settings = self._settings
+        tile_side = settings.scale.microns / max(part.mpp)
+        overview, look = look_at_slide(part.slide, area, tile_side, settings)
+        self._looks[file] = look
+        self._thumbnails[file] = _thumbnail(overview.pixels)
+        grid.find_on_overview(tiles, overview)
+        if len(tiles) > _FEW_TILES or look.immunostain:
+            grid.skip_glass(tiles, overview, look.baseline, settings.min_tissue)
+        if look.immunostain:
+            tiles["verdict"][tiles["verdict"] == Verdict.NOT_DRAWN] = Verdict.IMMUNOSTAIN
+            self._note_immunostain(file)
+        if not self._is_folder:
+            self._overview = overview.pixels
+            self._overview_mpp = overview.area.width / overview.pixels.shape[1] * part.mpp[0]
+
+    def _look_at_patches(self) -> None:
+        """Judge the colours of a folder's small files together."""
+        small = sorted(set(self.tiles["file"][self.candidates].tolist()) - set(self._looks))
+        look = look_at_patches(self._open_files, small, self._settings)
+        self._looks |= dict.fromkeys(small, look)
 
     def _read_and_screen(self, number: int) -> Pixels | None:
         """Read one tile and record its verdict. Return its pixels if it is kept."""
@@ -235,7 +243,7 @@ class Tiler:
                 raise
             record["verdict"] = Verdict.CORRUPT
             return None
-        verdict = screen_tile(tile, settings, max(part.mpp))
+        verdict = self._screen(int(record["file"]), tile, max(part.mpp))
         if verdict == Verdict.KEPT and settings.min_nuclei:
             record["nuclei"] = count_nuclei(tile, mpp)
             if record["nuclei"] < settings.min_nuclei:
@@ -243,13 +251,26 @@ class Tiler:
         record["verdict"], record["colour"] = verdict, np.round(cv2.mean(tile)[:3])
         return tile if verdict == Verdict.KEPT else None
 
+    def _screen(self, file: int, tile: Pixels, source_mpp: float) -> Verdict:
+        baseline, immunostain = self._looks[file]
+        verdict = screen_tile(tile, self._settings, source_mpp, baseline)
+        if self._is_folder and self._settings.artifacts and verdict != Verdict.BACKGROUND:
+            small = baseline.balanced(resize(tile, THUMBNAIL, THUMBNAIL))
+            if immunostain or shows_dab(small):
+                self._note_immunostain(file)
+                return Verdict.IMMUNOSTAIN
+        return verdict
+
+    def _note_immunostain(self, file: int) -> None:
+        subject = self._files[file].name if self._is_folder else "it"
+        self._notes.append(f"{subject} is an immunostain, not H&E, so it was left out")
+
     def _show(self, record: Any, part: Part, tile: Pixels) -> None:
+        """Add a folder's tile to its contact sheet, and its file to the thumbnails."""
         if not self._thumbnails[record["file"]].any():
             whole = part.slide.read(part.slide.bounds, THUMBNAIL, THUMBNAIL)
             self._thumbnails[record["file"]] = _thumbnail(whole)
-        if not np.isnan(record["view"][0]):
-            x, y, cell, _ = map(int, record["view"])
-            self._picture[y : y + cell, x : x + cell] = resize(tile, cell, cell)
+        contact_sheet.paste(self._picture, record, tile)
 
 
 def _thumbnail(pixels: Pixels) -> Pixels:
