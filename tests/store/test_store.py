@@ -45,7 +45,7 @@ def test_names_cannot_steer_a_path_or_clash():
 
 def test_clearing_the_cache_spares_the_users_files(tmp_path):
     (tmp_path / "features").mkdir()
-    with writing(Cache.at(tmp_path).entry("features", 1)) as partial:
+    with writing(Cache.at(tmp_path).entry("features", "key")) as partial:
         partial.write_bytes(bytes(100))
     assert [stage[1:] for stage in cache(clear=True, cache=tmp_path)] == [(1, 100)]
     assert [path.name for path in tmp_path.iterdir()] == ["features"]
