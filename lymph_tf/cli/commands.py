@@ -10,7 +10,13 @@ from typer import Argument, Option
 import lymph_tf
 from lymph_tf.cli import options as o
 from lymph_tf.cli import printing
-from lymph_tf.workflows.options import InputOptions, LabelOptions, TrainingOptions, WorkOptions
+from lymph_tf.workflows.options import (
+    InputOptions,
+    LabelOptions,
+    ScoringOptions,
+    TrainingOptions,
+    WorkOptions,
+)
 
 # Plain help, because importing Rich would double the time that it takes.
 app = typer.Typer(
@@ -134,7 +140,7 @@ def predict(
 
 
 @app.command()
-@o.shares(LabelOptions, "label_column")
+@o.shares(ScoringOptions)
 def evaluate(
     out: Annotated[Path, Argument(metavar="OUT", help="The folder that predict wrote.")],
     sheet: o.Sheet,

@@ -12,7 +12,12 @@ from lymph_tf.workflows.options import declared, with_parameters
 _Command = TypeVar("_Command", bound=Callable[..., None])
 
 Sheet = Annotated[
-    Path, Argument(metavar="SHEET", help="CSV, TSV or xlsx with case_id, path and label.")
+    Path,
+    Argument(
+        metavar="SHEET",
+        help="CSV, TSV or xlsx with case_id, path and label; a clinical table, with --slides; or a "
+        "folder with a subfolder for each class.",
+    ),
 ]
 Model = Annotated[Path, Argument(metavar="MODEL", help="A RUN/model folder.")]
 Inputs = Annotated[

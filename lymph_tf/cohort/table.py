@@ -43,9 +43,11 @@ def read_table(path: Path, count_known: CountKnown) -> list[Line]:
     """
     try:
         table = list(itertools.islice(_best_candidate(path, count_known).lines, MAX_ROWS + 2))
-    except OSError as error:
+    except InputError:
+        raise
+    except (FileNotFoundError, PermissionError, IsADirectoryError, NotADirectoryError) as error:
         raise InputError(f"{path}: cannot be read ({error.strerror}). Check the path.") from error
-    except (ValueError, KeyError, SyntaxError, csv.Error, zipfile.BadZipFile) as error:
+    except Exception as error:  # a damaged workbook makes its reader raise almost anything
         raise InputError(
             f"{path}: cannot be read as a sheet ({error}). Save it as CSV UTF-8 or as xlsx."
         ) from error
@@ -64,7 +66,10 @@ def _best_candidate(path: Path, count_known: CountKnown) -> _Candidate:
     grids = _worksheets(path) if is_workbook else _with_each_separator(path)
     candidates = [found for grid in grids if (found := _from_header(grid, count_known))]
     if not candidates:
-        raise InputError(f"{path}: no header row found. Name the columns case_id, path and label.")
+        raise InputError(
+            f"{path}: no header row found. Name the columns case_id, path and label, or give your "
+            "own headings with --id-column and --label-column."
+        )
     most = max(candidate.known_columns for candidate in candidates)
     best = [candidate for candidate in candidates if candidate.known_columns == most]
     if is_workbook and len(best) > 1:

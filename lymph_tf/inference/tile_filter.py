@@ -6,7 +6,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from lymph_tf.cohort.sheet import fold_text
+from lymph_tf.cohort.spelling import fold_text
 from lymph_tf.errors import InputError
 from lymph_tf.extraction.extract import Embedding
 from lymph_tf.extraction.tiling import Tiling

@@ -3,6 +3,7 @@
 import difflib
 import os
 import re
+import reprlib
 from collections import Counter
 from collections.abc import Iterable, Iterator, Mapping
 from pathlib import Path
@@ -43,7 +44,8 @@ class _Loader(yaml.BaseLoader):
     """Leaves every value as text for the schema, so that `010` is ten and `no` can be a class."""
 
     def construct_mapping(self, node: yaml.MappingNode, deep: bool = False) -> dict[Any, Any]:
-        if twice := _repeated(str(key.value) for key, _ in node.value):
+        names = (key.value for key, _ in node.value if isinstance(key, yaml.ScalarNode))
+        if twice := _repeated(names):
             raise yaml.YAMLError(f"the key {min(twice)!r} is given twice")
         return super().construct_mapping(node, deep)
 
@@ -105,8 +107,8 @@ def _read(
     name: str, folder: Path = Path(), depth: int = 0, not_from_shipped: tuple[str, ...] = ()
 ) -> dict[str, Any]:
     """Return a recipe file's values by dotted key, over those of the recipe that it extends."""
-    path = shipped_path(name) or folder / Path(name).expanduser()
-    if not path.is_file():
+    path = shipped_path(name) or folder / os.path.expanduser(name)
+    if not os.path.isfile(path):
         raise InputError(
             f"{name}: no such recipe.{suggestion(name, SHIPPED)} "
             f"Give a YAML file or one of: {', '.join(SHIPPED)}."
@@ -129,8 +131,13 @@ def _read(
     if path in SHIPPED.values():
         values = {key: value for key, value in values.items() if key not in not_from_shipped}
     if base := values.pop("extends", None):
-        return _read(str(base), path.parent, depth + 1, not_from_shipped) | values
+        return _read(_as_text(base), path.parent, depth + 1, not_from_shipped) | values
     return values
+
+
+def _as_text(value: Any) -> str:
+    """Return a value as text. A list is cut short, as YAML's aliases can make it endless."""
+    return value if isinstance(value, str) else reprlib.repr(value)
 
 
 def _repeated(names: Iterable[str]) -> list[str]:
@@ -180,7 +187,7 @@ def _parse_assignments(assignments: Iterable[str]) -> dict[str, Any]:
             continue
         try:
             parsed[key] = yaml.load(value, _Loader)
-        except yaml.YAMLError:
+        except (yaml.YAMLError, RecursionError):
             raise InputError(unreadable) from None
     return parsed
 
@@ -190,7 +197,7 @@ def _with_absolute_paths(values: dict[str, Any], folder: Path) -> dict[str, Any]
     for key in _PATH_KEYS:
         if isinstance(value := values.get(key), str) and value:
             word = value.strip().lower().replace("-", "_")
-            path = folder / Path(value.replace("\\", "/")).expanduser()
+            path = folder / os.path.expanduser(value.replace("\\", "/"))
             if word in (*BACKBONES, "imagenet", "random"):
                 values[key] = word
             elif key == "model.backbone" and (name := _foundation_name(value, path)):
@@ -225,10 +232,10 @@ def _invalid(error: ValidationError, values: Mapping[str, Any]) -> dict[str, str
         place = ".".join(map(str, item["loc"]))
         key = next((key for key in values if f"{place}.".startswith(f"{key}.")), place)
         cause = item["msg"].removeprefix("Value error, ")
-        if re.fullmatch(r"\d+,\d+", str(values.get(key))):
+        if re.fullmatch(r"\d+,\d+", _as_text(values.get(key))):
             cause = "Write numbers with a decimal point and no separators"
         if key in values:
-            shown = f"{key} cannot be {str(values[key])[:_MOST_QUOTED]!r}"
+            shown = f"{key} cannot be {_as_text(values[key])[:_MOST_QUOTED]!r}"
         else:  # a rule across the keys of a section, or of the whole recipe
             shown = key or "recipe"
         found.setdefault(key, f"{shown}: {cause}.")

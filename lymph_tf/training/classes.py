@@ -3,7 +3,7 @@
 from collections import Counter
 from collections.abc import Sequence
 
-from lymph_tf.cohort.sheet import fold_text
+from lymph_tf.cohort.spelling import fold_label
 from lymph_tf.errors import refuse
 from lymph_tf.model.rule import Rule
 from lymph_tf.settings.schema import Recipe
@@ -12,20 +12,20 @@ from lymph_tf.settings.schema import Recipe
 def starting_rule(recipe: Recipe, labels: Sequence[str]) -> Rule:
     """Return a rule with its classes, their merging and the triage class, and nothing fitted."""
     settings = recipe.decision
-    spelled = {fold_text(label): label for label in labels}
+    spelled = {fold_label(label): label for label in labels}
     merged = [(name, target) for target, names in settings.merge.items() for name in names]
-    uses = Counter(fold_text(name) for name, _ in merged)
+    uses = Counter(fold_label(name) for name, _ in merged)
     problems = [
         f"decision.merge: {name!r} is named twice, or is not a class. Use: {', '.join(labels)}."
         for name, _ in merged
-        if fold_text(name) not in spelled or uses[fold_text(name)] > 1
+        if fold_label(name) not in spelled or uses[fold_label(name)] > 1
     ]
-    targets = {fold_text(name): spelled.get(fold_text(target), target) for name, target in merged}
+    targets = {fold_label(name): spelled.get(fold_label(target), target) for name, target in merged}
     reported_as = {label: targets.get(folded, label) for folded, label in spelled.items()}
-    reported = {fold_text(name): name for name in reported_as.values()}
+    reported = {fold_label(name): name for name in reported_as.values()}
     if len(reported) < 2 <= len(labels):
         problems.append("decision.merge leaves one class. Merge fewer.")
-    triage = reported.get(fold_text(settings.triage_class or ""))
+    triage = reported.get(fold_label(settings.triage_class or ""))
     if settings.triage_class and not triage:
         problems.append(
             f"decision.triage_class: {settings.triage_class!r} is not a class. "

@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
 
-from lymph_tf.cohort.cases import Case
+from lymph_tf.cohort.cases import Case, Cohort
 from lymph_tf.cohort.splits import Split, make_splits
 from lymph_tf.errors import InputError, SlideError, refuse
 from lymph_tf.extraction.copies import find_copies
@@ -46,6 +46,7 @@ class Plan:
     given: FeatureKind | None  # if the rows are feature files
     costs: Costs
     notes: list[str]
+    intake: Cohort  # the cases as they were read, with what was matched and left out
 
     def case(self, case_id: str) -> Case:
         return self._by_id[case_id]
@@ -78,6 +79,7 @@ class Plan:
         classes = ", ".join(f"{label} {size}" for label, size in sorted(sizes.items()))
         return {
             "Cases": f"{len(self.cases)}: {classes}",
+            **self.intake.summary(),
             "Tiles": self._describe_tiles(),
             "Model": self._describe_model(),
             "Split": self._describe_split(),
@@ -108,9 +110,10 @@ class Plan:
 
 
 def make_plan(
-    sheet: PathLike, cases: list[Case], problems: list[str], recipe: Recipe, space: Workspace
+    sheet: PathLike, intake: Cohort, problems: list[str], recipe: Recipe, space: Workspace
 ) -> Plan:
     """Plan a training. It raises one error that lists the sheet's `problems` and all others."""
+    cases = intake.cases
     sources = list(dict.fromkeys(source for case in cases for source in case.sources))
     headers = read_headers(sources, recipe.tile, space)
     settled = _settle(recipe, cases, headers.values())
@@ -121,13 +124,12 @@ def make_plan(
             if isinstance(header, Extent):
                 require_fine_enough(header.mpp, settled.tile)
     problems += find_copies(cases, space.cache)
-    labelled = [case for case in cases if case.label]
     with _collecting(problems):
         given = _given_features(headers, settled)
     with _collecting(problems, sheet):
-        splits = make_splits(labelled, settled.split, settled.seed)
+        splits = make_splits(cases, settled.split, settled.seed)
     with _collecting(problems):
-        rule = starting_rule(settled, sorted({case.label for case in labelled}))
+        rule = starting_rule(settled, sorted({case.label for case in cases}))
     with _collecting(problems):
         tile_filter = load_filter(settled.tile)
     with _collecting(problems):
@@ -142,7 +144,7 @@ def make_plan(
         if isinstance(header, Extent)
         for note in header.notes
     ]
-    return Plan(settled, cases, splits, rule, tile_filter, weights, given, costs, notes)
+    return Plan(settled, cases, splits, rule, tile_filter, weights, given, costs, notes, intake)
 
 
 @contextmanager

@@ -1,11 +1,19 @@
 """What every verb that reads slides does first and last."""
 
+import logging
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
 from lymph_tf.cohort.cases import Case, Inputs, gather
-from lymph_tf.extraction.fingerprints import Fingerprints, key_of_cases, take_fingerprints
+from lymph_tf.cohort.layout import Layout
+from lymph_tf.cohort.notices import Notice
+from lymph_tf.extraction.fingerprints import (
+    Fingerprint,
+    Fingerprints,
+    key_of_cases,
+    take_fingerprints,
+)
 from lymph_tf.jobs.progress import log
 from lymph_tf.jobs.workspace import Workspace
 from lymph_tf.store.cache import key_of
@@ -36,17 +44,15 @@ class Batch:
     notes: list[str]
 
     @classmethod
-    def of(
-        cls,
-        inputs: Inputs,
-        options: InputOptions,
-        space: Workspace,
-        label_column: str | None = None,
-    ) -> "Batch":
+    def of(cls, inputs: Inputs, options: InputOptions, space: Workspace) -> "Batch":
         """Find the cases in any mix of sheets, slides and folders, and hash their files."""
-        cases, skipped = gather(inputs, options.get("mpp"), label_column)
-        notes = [f"{path.name}: skipped, as it is not a slide" for path in skipped]
-        return cls(cases, take_fingerprints(cases, space), notes)
+        cohort = gather(inputs, Layout.of(options))
+        tell_notices(cohort.notices)
+        fingerprints = take_fingerprints(cohort.cases, space)
+        fingerprints |= {
+            source: Fingerprint("", error=why) for source, why in cohort.faults.items()
+        }
+        return cls(cohort.cases, fingerprints, cohort.notes)
 
     def produce(
         self, output: Output, settings: object, write: Callable[[Path], Iterable[str]]
@@ -64,6 +70,12 @@ class Batch:
             failures = tuple(write(staged))
             output.publish(staged, key, retry_key if failures else "")
         return failures
+
+
+def tell_notices(notices: Sequence[Notice]) -> None:
+    """Log what was matched and what was left out."""
+    for notice in notices:
+        log.log(logging.WARNING if notice.is_warning else logging.INFO, "%s.", notice.brief())
 
 
 def tell_notes(notes: Sequence[str]) -> None:

@@ -3,10 +3,11 @@
 from typing import Unpack
 
 from lymph_tf.cohort.cases import read_labelled
+from lymph_tf.cohort.layout import Layout
 from lymph_tf.settings.loading import Overrides, RecipeLike, load_recipe
 from lymph_tf.store.paths import PathLike
 from lymph_tf.training.plan import Plan, make_plan
-from lymph_tf.workflows.batch import open_workspace, tell_notes
+from lymph_tf.workflows.batch import open_workspace, tell_notes, tell_notices
 from lymph_tf.workflows.options import TrainingOptions, verb
 
 
@@ -21,19 +22,15 @@ def check(
     """Return what `train` would do with the same arguments. It reads headers, and trains nothing.
 
     Args:
-        sheet: A CSV, TSV or xlsx file with `case_id`, `path` and `label`.
+        sheet: A CSV, TSV or xlsx file with `case_id`, `path` and `label`; a clinical table, with
+            `slides`; or a folder with a subfolder for each class.
         recipe: A shipped recipe's name, a YAML file, or a loaded recipe.
         set: Recipe keys to override, as in `{"split.folds": 3}`.
     """
     chosen, space = load_recipe(recipe, set), open_workspace(options)
     problems: list[str] = []
-    cases = read_labelled(
-        sheet,
-        problems,
-        mpp=options.get("mpp"),
-        label_column=options.get("label_column"),
-        rows_are_patients=options.get("rows_are_patients", False),
-    )
-    plan = make_plan(sheet, cases, problems, chosen, space)
+    cohort = read_labelled(sheet, Layout.of(options), problems)
+    tell_notices(cohort.notices)
+    plan = make_plan(sheet, cohort, problems, chosen, space)
     tell_notes(plan.notes)
     return plan

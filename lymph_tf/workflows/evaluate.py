@@ -3,13 +3,14 @@
 import json
 from dataclasses import replace
 from pathlib import Path
-from typing import Any
+from typing import Any, Unpack
 
 import numpy as np
 import pandas as pd
 
 from lymph_tf.cohort.cases import Case, read_labels
-from lymph_tf.cohort.sheet import fold_text
+from lymph_tf.cohort.layout import Layout
+from lymph_tf.cohort.spelling import fold_label
 from lymph_tf.errors import InputError, refuse
 from lymph_tf.evaluation.assessment import assess_validation
 from lymph_tf.evaluation.inputs import Answers, Appearance, Thumbnail, read_tile_probabilities
@@ -21,19 +22,20 @@ from lymph_tf.store.output import Output
 from lymph_tf.store.paths import PathLike
 from lymph_tf.workflows.answering import BATCH_FACTS
 from lymph_tf.workflows.batch import tell_notes
+from lymph_tf.workflows.options import ScoringOptions, verb
 from lymph_tf.workflows.results import Scored
 
 _PAGE = "report/evaluation.html"
 _LINK = '<p><a href="evaluation.html">Scores against the labels</a></p>'
 
 
-def evaluate(out: PathLike, sheet: PathLike, *, label_column: str | None = None) -> Scored:
+@verb
+def evaluate(out: PathLike, sheet: PathLike, **options: Unpack[ScoringOptions]) -> Scored:
     """Score predictions against labels, in `metrics.json` and `report/evaluation.html`.
 
     Args:
         out: The folder that `predict` wrote, which gets both files.
-        sheet: A CSV, TSV or xlsx file with `case_id` and `label`.
-        label_column: The sheet's column of labels, if it is not `label`.
+        sheet: A CSV, TSV or xlsx file with `case_id` and `label`, or a folder for each class.
     """
     folder = Path(out).expanduser().absolute()
     table = read_csv(folder / "cases.csv")
@@ -41,7 +43,7 @@ def evaluate(out: PathLike, sheet: PathLike, *, label_column: str | None = None)
     if len(classes) < 2 or not {"case_id", "status"} <= set(table):
         raise InputError(f"{folder}: holds no predictions. Give the folder that `predict` wrote.")
     facts = json.loads(path.read_bytes()) if (path := folder / BATCH_FACTS).exists() else {}
-    listed = _as_reported(read_labels(sheet, label_column), classes, facts, sheet)
+    listed = _as_reported(read_labels(sheet, Layout.of(options)), classes, facts, sheet)
     predicted = set(table["case_id"])
     cases = [case for case in listed if case.id in predicted]
     if not cases:
@@ -84,14 +86,14 @@ def _as_reported(
     cases: list[Case], classes: list[str], facts: dict[str, Any], sheet: PathLike
 ) -> list[Case]:
     names = facts.get("reported_as", {}) | {name: name for name in classes}
-    reported = {fold_text(name): to for name, to in names.items()}
+    reported = {fold_label(name): to for name, to in names.items()}
     refuse(
         f"{sheet}: the model has no class {case.label!r}. Use one of {', '.join(names)}, or leave "
         "the label empty to skip the case."
         for case in cases
-        if case.label and fold_text(case.label) not in reported
+        if case.label and fold_label(case.label) not in reported
     )
-    return [replace(case, label=reported[fold_text(case.label)]) for case in cases if case.label]
+    return [replace(case, label=reported[fold_label(case.label)]) for case in cases if case.label]
 
 
 def _thumbnails(folder: Path) -> list[Thumbnail]:

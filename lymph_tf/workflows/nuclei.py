@@ -52,7 +52,7 @@ def nuclei(
     output = Output(out, "nuclei", ["nuclei"], overwrite)
     bundle = load_for_inspection(model, tiles)
     segmenter = Segmenter.at(absolute(stardist) if stardist else None)
-    batch = Batch.of(inputs, options, space, options.get("label_column"))
+    batch = Batch.of(inputs, options, space)
     labels = {case.id: case.label for case in batch.cases if case.label}
 
     def write(staged: Path) -> list[str]:

@@ -32,25 +32,50 @@ class WorkOptions(TypedDict, total=False):
     scheduler: Annotated[str | None, About("Run on this Dask cluster.", metavar="ADDRESS")]
 
 
-class InputOptions(WorkOptions, total=False):
-    """For verbs that read slides."""
+class SheetOptions(TypedDict, total=False):
+    """How sheets and folders become cases."""
 
-    mpp: Annotated[float | None, About("µm/px of files that state none, or an implausible one.")]
+    slides: Annotated[
+        PathLike | None,
+        About("The folder of a table's slides, which are named after its ids.", metavar="DIR"),
+    ]
+    slide_table: Annotated[
+        PathLike | None, About("A second table, which lists each case's files.", metavar="SHEET")
+    ]
+    id_column: Annotated[str | None, About("The column of patient ids, if it is not `case_id`.")]
+    group_by: Annotated[
+        str | None,
+        About(
+            "What one patient is: file, folder, prefix (a name up to its first underscore or "
+            "space), or a regular expression for the id in a name.",
+            metavar="RULE",
+        ),
+    ]
 
 
-class LabelOptions(InputOptions, total=False):
-    """For verbs that read labels too."""
+class ScoringOptions(SheetOptions, total=False):
+    """For verbs that read labels."""
 
     label_column: Annotated[
         str | None, About("The sheet's column of labels, if it is not `label`.")
     ]
 
 
+class InputOptions(WorkOptions, SheetOptions, total=False):
+    """For verbs that read slides."""
+
+    mpp: Annotated[float | None, About("µm/px of files that state none, or an implausible one.")]
+
+
+class LabelOptions(InputOptions, ScoringOptions, total=False):
+    """For verbs that read slides and labels."""
+
+
 class TrainingOptions(LabelOptions, total=False):
     """For verbs that split a cohort."""
 
     rows_are_patients: Annotated[
-        bool, About("The sheet has no case ids, and each row is another patient.", False)
+        bool, About("There are no case ids, and each row or file is another patient.", False)
     ]
 
 

@@ -45,7 +45,8 @@ def train(
     """Train, test on held-out cases, and save the model. Repeating the call resumes it.
 
     Args:
-        sheet: A CSV, TSV or xlsx file with `case_id`, `path` and `label`.
+        sheet: A CSV, TSV or xlsx file with `case_id`, `path` and `label`; a clinical table, with
+            `slides`; or a folder with a subfolder for each class.
         out: The folder for the model, the scores and the report.
         recipe: A shipped recipe's name, a YAML file, or a loaded recipe.
         set: Recipe keys to override, as in `{"split.folds": 3}`.
@@ -90,7 +91,8 @@ def _write_run(staged: Path, plan: Plan, fingerprints: Fingerprints, space: Work
     metrics.save(staged / "metrics.json")
     labels = {case.id: plan.rule.reported_as[case.label] for case in plan.cases}
     recipe = recipe_text(plan.recipe)
-    details = RunDetails(models.saved.bundle.name, recipe, summaries, labels, record.notes)
+    notes = plan.intake.notes + record.notes
+    details = RunDetails(models.saved.bundle.name, recipe, summaries, labels, notes)
     write_run_page(staged, metrics, details)
     return metrics.failed
 

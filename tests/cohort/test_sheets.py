@@ -3,7 +3,8 @@ import pytest
 
 from lymph_tf import InputError
 from lymph_tf.cohort import table
-from lymph_tf.cohort.cases import gather, read_labelled
+from lymph_tf.cohort.cases import read_labelled
+from lymph_tf.cohort.layout import Layout
 
 CLEAN = """case_id,path,label,mpp
 007,s/a.svs,FL,0.5
@@ -28,7 +29,7 @@ def read(path, text=None, **options):
     if text is not None:
         path.write_bytes(text.encode())
     problems = []
-    cases = read_labelled(path, problems, **options)
+    cases = read_labelled(path, Layout(**options), problems).cases
     return [(c.id, c.label, c.sources[0].path, c.sources[0].mpp) for c in cases], problems
 
 
@@ -69,13 +70,7 @@ def test_every_faulty_row_is_reported(tmp_path):
     _, problems = read(
         tmp_path / "a.csv", CLEAN + "7,e.svs,CLL,\n,f.svs,FL,\n9,g.svs,FL,352\nna,h.svs,,\n"
     )
-    for cause in (
-        "more than one label",
-        "case id is empty",
-        "plausible",
-        "letter case",
-        "no label",
-    ):
+    for cause in ("more than one label", "case id is empty", "plausible", "letter case"):
         assert sum(cause in problem for problem in problems) == 1
 
 
@@ -85,7 +80,55 @@ def test_too_many_rows_are_refused(tmp_path, monkeypatch):
         read(tmp_path / "a.csv", CLEAN)
 
 
-def test_files_with_one_stem_stay_separate_cases(tmp_path):
-    for name in ("twin.svs", "twin.tif", "case.1.a.svs"):
-        (tmp_path / name).touch()
-    assert [case.id for case in gather(tmp_path)[0]] == ["case.1.a", "twin.svs", "twin.tif"]
+def labels(lab, cells):
+    rows = "".join(f'P{number},{number}.svs,"{cell}"\n' for number, cell in enumerate(cells))
+    cases = lab.read(lab.write("a.csv", "case_id,path,label\n" + rows)).cases
+    assert not lab.problems
+    return [case.label for case in cases]
+
+
+@pytest.mark.parametrize(
+    "mark",
+    ["", "[Not Available]", "[Discrepancy]", "'--", "--", "-", "–", "N/A", "#REF!", "<NA>", "."],
+)
+def test_a_case_without_a_label_is_left_out_and_listed(lab, mark):
+    assert labels(lab, ["FL", mark, "MCL"]) == ["FL", "MCL"]
+    assert lab.told("no label") == ["P1"]
+
+
+@pytest.mark.parametrize(
+    ("cells", "classes"),
+    [
+        (["1.0", "1.0", "1", "0", "0,0"], ["1", "1", "1", "0", "0"]),
+        (["1.1", "1.10", "10", "1,000"], ["1.1", "1.10", "10", "1,000"]),
+        (["+", "-", "-", "−", "'--"], ["+", "-", "-", "-"]),
+        (["'+", "'-"], ["+", "-"]),
+        (["2+", "-", "NA"], ["2+", "-"]),
+        (["[0-5]", "None"], ["[0-5]", "None"]),
+    ],
+)
+def test_which_labels_are_one_class(lab, cells, classes):
+    assert labels(lab, cells) == classes
+
+
+def test_a_column_with_no_label_at_all_is_an_error(lab):
+    with pytest.raises(InputError, match="no case has a label"):
+        labels(lab, ["", "NA"])
+
+
+def test_other_columns_are_carried_but_for_those_that_identify(lab):
+    text = """case_id,path,label,Age,Sex,Block,Patient name,DOB
+1,a.svs,FL,61,F,B1,Ada,1960-01-01
+1,b.svs,FL,,F,A1,Ada,1960-01-01
+2,c.svs,FL,[Not Available],M,A1,Bo,1970-01-01
+"""
+    assert [case.columns for case in lab.read(lab.write("a.csv", text)).cases] == [
+        {"Age": "61", "Sex": "F", "Block": "A1 | B1"},
+        {"Age": "", "Sex": "M", "Block": "A1"},
+    ]
+    assert lab.told("identify") == ["Patient name", "DOB"]
+
+
+def test_a_numbering_column_beside_paths_is_not_taken_for_patients(lab):
+    lab.read(lab.write("a.csv", "id,path,label\n1,a.svs,FL\n"))
+    assert "--id-column" in lab.problems[0]

@@ -10,7 +10,7 @@ from lymph_tf.errors import SlideError
 from lymph_tf.slides.readers import dicom, vms
 from lymph_tf.slides.readers.slide import Slide
 from lymph_tf.store.cache import STAGE_FOLDERS
-from lymph_tf.store.output import MARKER
+from lymph_tf.store.record import MARKER
 
 FLAT = {".png", ".jpg", ".jpeg", ".jfif", ".bmp", ".webp", ".jp2"}
 TIFF = {".tif", ".tiff", ".btf", ".tf2", ".tf8", ".svs", ".qptiff"}
