@@ -2,7 +2,7 @@ PYTHON ?= python3
 BIN := .venv/bin
 INSTALLED := .venv/installed
 
-.PHONY: demo test lint bench lock
+.PHONY: demo test lint bench lock image-demo image-gpu image-base
 
 demo: $(INSTALLED)
 	$(BIN)/lymph-tf demo demo
@@ -24,8 +24,36 @@ bench: $(INSTALLED) .venv-peer/installed
 # One set of versions for every platform, with no URLs, so that any package index can serve it.
 COMPILE := $(BIN)/uv pip compile -q setup.cfg --universal --python-version 3.11 --no-header --no-annotate
 lock: $(INSTALLED)
-	$(COMPILE) --extra dev --extra dask --extra stardist -o requirements.lock
-	$(COMPILE) --extra gpu --extra dask --extra stardist -c requirements.lock -o requirements-gpu.lock
+	$(COMPILE) --extra dev --extra dask --extra stardist --extra tensorboard -o requirements.lock
+	$(COMPILE) --extra gpu --extra dask --extra stardist --extra tensorboard -c requirements.lock -o requirements-gpu.lock
+
+# The images, built with buildah, which needs no daemon. With no image registry in reach, run
+# `make image-base` and add BASE=localhost/lymph-tf-base to the other two.
+BUILDAH ?= buildah --storage-driver vfs
+BUILD = $(BUILDAH) build --isolation chroot $(BASE:%=--build-arg BASE=%)
+CERTIFICATES := /etc/ssl/certs/ca-certificates.crt
+# $(call in_image,IMAGE,COMMAND) runs a command as the image's own user, in a new container.
+in_image = container=$$($(BUILDAH) from --pull-never $(1)) && trap '$(BUILDAH) rm $$container' EXIT && \
+	$(BUILDAH) run --isolation chroot $(RUN_FLAGS) $$container $(2)
+
+image-demo:
+	$(BUILD) --target cpu -t lymph-tf .
+	$(call in_image,lymph-tf,sh -c 'id && lymph-tf demo demo')
+
+image-gpu:
+	$(BUILD) --target gpu -t lymph-tf:gpu .
+	$(call in_image,lymph-tf:gpu,python - < tests/nets/cuda_libraries.py)
+
+# Debian with Python, trusting the certificates that this machine trusts. It needs root.
+image-base:
+	root=$$(mktemp -d) && container=$$($(BUILDAH) from scratch) && \
+	trap 'rm -rf --one-file-system $$root; $(BUILDAH) rm $$container' EXIT && chmod 755 $$root && \
+	debootstrap --variant=minbase --include=python3,python3-venv,ca-certificates bookworm $$root && \
+	cp $(CERTIFICATES) $$root$(CERTIFICATES) && \
+	$(BUILDAH) add -q $$container $$root / && \
+	$(BUILDAH) config --env PATH=/usr/sbin:/usr/bin --env LANG=C.UTF-8 \
+		--env PIP_CERT=$(CERTIFICATES) --env SSL_CERT_FILE=$(CERTIFICATES) $$container && \
+	$(BUILDAH) commit -q $$container lymph-tf-base
 
 $(INSTALLED): requirements.lock setup.cfg
 	$(PYTHON) -m venv .venv

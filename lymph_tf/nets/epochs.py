@@ -1,5 +1,6 @@
 """The epoch loop that fine-tuning and attention share: resuming, early stopping, the best model."""
 
+import importlib.util
 import json
 import math
 from collections.abc import Callable
@@ -7,6 +8,7 @@ from pathlib import Path
 
 import keras
 import numpy as np
+import tensorflow as tf
 
 from lymph_tf.errors import InputError
 from lymph_tf.jobs.worker import tell
@@ -14,6 +16,7 @@ from lymph_tf.settings.schema import Recipe, TrainSettings
 from lymph_tf.store.atomic import writing
 
 Scores = dict[str, float]  # loss, accuracy, validation_loss and validation_accuracy
+TENSORBOARD = "tensorboard"  # the folder of the logs, beside the checkpoint
 _WARM_UP = 0.1  # of all steps: Adam's first ones are large, and would undo the pretraining
 
 
@@ -69,6 +72,18 @@ def _out_of_patience(history: list[Scores], settings: TrainSettings) -> bool:
     return len(history) - best_epoch(history, settings) > settings.patience
 
 
+def _log_to_tensorboard(folder: Path, epoch: int, scores: Scores) -> None:
+    """Write an epoch's scores as Keras's own callback names them, if TensorBoard is installed."""
+    if not importlib.util.find_spec("tensorboard"):
+        return
+    for part, prefix in (("train", ""), ("validation", "validation_")):
+        writer = tf.summary.create_file_writer(str(folder / part))
+        with writer.as_default(step=epoch + 1):
+            for name in ("loss", "accuracy"):
+                tf.summary.scalar(f"epoch_{name}", scores[prefix + name])
+        writer.close()
+
+
 def run_epochs(
     model: keras.Model,
     optimizer: keras.Optimizer,
@@ -100,6 +115,7 @@ def run_epochs(
             kept = model.get_weights()
         with writing(checkpoint) as partial, partial.open("wb") as file:
             np.savez(file, *(v.numpy() for v in state), *kept, history=json.dumps(history))
+        _log_to_tensorboard(checkpoint.with_name(TENSORBOARD), epoch, scores)
         tell((epoch + 1) / settings.epochs, f"epoch {epoch + 1}, loss {scores['loss']:.3f}")
     model.set_weights(kept)
     return history

@@ -77,7 +77,8 @@ def fitted(checkpoint, losses, stop_at=None):
         ran.append(epoch)
         loss = model.train_on_batch(np.eye(2) * (1 + epoch), np.ones(2))
         weights[epoch] = model.get_weights()[0]
-        return {"loss": float(loss), "validation_loss": losses[epoch]}
+        accuracies = {"accuracy": 1, "validation_accuracy": 1}
+        return {"loss": float(loss), "validation_loss": losses[epoch], **accuracies}
 
     history = run_epochs(model, model.optimizer, one_epoch, TrainSettings(patience=3), checkpoint)
     return model.get_weights()[0], history, ran, weights
