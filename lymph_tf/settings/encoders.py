@@ -1,7 +1,13 @@
 """What a backbone brings with it, where a recipe says `auto`."""
 
+import math
+
 from lymph_tf.settings.backbones import BACKBONES
+from lymph_tf.settings.foundation import FOUNDATION_MPP, foundation_model
 from lymph_tf.settings.schema import ModelSettings
+from lymph_tf.settings.settled import ScaledRecipe
+
+_SAME_OBJECTIVE = 0.25  # scanners' 20x lies between 0.4 and 0.6 µm/px
 
 
 def is_transformer(backbone: str) -> bool:
@@ -21,3 +27,19 @@ def with_own_input(model: ModelSettings) -> ModelSettings:
     if model.features == "auto":
         model = model.changed(features="last" if as_published else "stages")
     return model
+
+
+def departures(recipe: ScaledRecipe) -> list[str]:
+    """Say where a foundation model is not given what it was trained on."""
+    published, notes = foundation_model(recipe.model.backbone), []
+    if is_transformer(recipe.model.backbone) and recipe.model.input != "pretrained":
+        notes.append(
+            f"model.input is {recipe.model.input}, which is not what {recipe.model.backbone} was "
+            "trained on. Leave it at auto, unless that is meant"
+        )
+    if published and not math.isclose(recipe.tile.mpp, FOUNDATION_MPP, rel_tol=_SAME_OBJECTIVE):
+        notes.append(
+            f"{published.name} was trained at about {FOUNDATION_MPP} µm/px, and these tiles have "
+            f"{recipe.tile.mpp:g}"
+        )
+    return notes

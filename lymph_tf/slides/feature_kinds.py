@@ -1,8 +1,14 @@
 """What a feature file holds, and which files can be used together."""
 
+import functools
+import itertools
 import math
 import re
+from collections.abc import Iterable
 from dataclasses import dataclass, replace
+from pathlib import Path
+
+from lymph_tf.errors import InputError
 
 _SAME_SIDE = 0.05  # a nominal magnification gives a tile's side in microns no better than this
 
@@ -59,6 +65,20 @@ class FeatureKind:
             tile_pixels=self.tile_pixels or other.tile_pixels,
             tile_microns=self.tile_microns or other.tile_microns,
         )
+
+
+def common_kind(files: Iterable[tuple[Path, FeatureKind]]) -> FeatureKind:
+    """Return all that some files state of their features, and raise if they disagree."""
+    examples: dict[FeatureKind, Path] = {}
+    for path, kind in files:
+        examples.setdefault(kind, path)
+    for one, other in itertools.combinations(examples, 2):
+        if not one.agrees_with(other):
+            raise InputError(
+                f"The rows are mixed: {examples[one]} holds {one}; {examples[other]} holds "
+                f"{other}. Give features from one encoder, at one magnification and tile size."
+            )
+    return functools.reduce(FeatureKind.completed_by, examples)
 
 
 def plain_name(extractor: str) -> str:

@@ -12,8 +12,9 @@ from lymph_tf.store.cache import key_of
 
 _TILING_VERSION = 2
 _FEATURES_VERSION = 1
+_GIVEN_FEATURES_VERSION = 2
 _SAMPLE_VERSION = 1
-_FIT_VERSION = 1
+_FIT_VERSION = 2
 _CALIBRATION_VERSION = 2
 _TUNING_VERSION = 1
 
@@ -79,7 +80,7 @@ def features(tiles_key: str, encoder_key: str, view_key: str | None = None) -> s
 
 def given_features(source_key: str) -> str:
     """A row that is a feature file already."""
-    return key_of(_FEATURES_VERSION, source_key)
+    return key_of(_GIVEN_FEATURES_VERSION, source_key)
 
 
 def sample(features_keys: Sequence[str], model_key: str) -> str:

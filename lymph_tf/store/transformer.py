@@ -110,7 +110,9 @@ def open_transformer(model: ModelSettings, path: Path) -> Transformer:
         ) from error
     known_as = (entry,) if entry else _lookalikes(found, path)
     if known_as and not entry:
-        shape = replace(shape, output=known_as[0].shape.output, margin=known_as[0].shape.margin)
+        shape = replace(
+            _as_entry(found, known_as[0]), normalisation=known_as[0].shape.normalisation
+        )
     return Transformer(at_input_size(shape, model), known_as, file, layout)
 
 

@@ -17,10 +17,13 @@ from lymph_tf.inference.tile_filter import load_filter, make_tiling
 from lymph_tf.jobs.workspace import Workspace
 from lymph_tf.model.bundle import Bundle
 from lymph_tf.model.rule import Rule
+from lymph_tf.settings.backbones import BACKBONES
+from lymph_tf.settings.encoders import departures
 from lymph_tf.settings.schema import Recipe
 from lymph_tf.settings.settled import SettledRecipe, settle
-from lymph_tf.slides.features import FeatureKind
+from lymph_tf.slides.feature_kinds import FeatureKind, common_kind
 from lymph_tf.slides.source import Extent, Source, require_fine_enough
+from lymph_tf.store.hub import revision_of
 from lymph_tf.store.paths import PathLike
 from lymph_tf.store.weights import find_weights
 from lymph_tf.training.classes import starting_rule
@@ -97,6 +100,12 @@ class Plan:
     def _describe_model(self) -> str:
         model = self.recipe.model
         backbone = f"{'frozen' if model.frozen else 'fine-tuned'} {model.backbone}"
+        if (
+            self.weights
+            and (revision := revision_of(self.weights))
+            and model.backbone not in BACKBONES
+        ):
+            backbone += f" (revision {revision[:7]})"
         return f"{self.given or backbone}, with {model.pooling} pooling"
 
     def _describe_split(self) -> str:
@@ -144,6 +153,8 @@ def make_plan(
         if isinstance(header, Extent)
         for note in header.notes
     ]
+    if not given:
+        notes += departures(settled)
     return Plan(settled, cases, splits, rule, tile_filter, weights, given, costs, notes, intake)
 
 
@@ -174,18 +185,19 @@ def _settle(recipe: Recipe, cases: Sequence[Case], headers: Iterable[Header]) ->
 
 def _given_features(headers: dict[Source, Header], recipe: Recipe) -> FeatureKind | None:
     """Return the one kind of features that all rows hold, or None if they all hold pixels."""
-    examples: dict[FeatureKind | None, Path] = {}
+    rows = [(s.path, h) for s, h in headers.items() if isinstance(h, FeatureHeader)]
+    if not rows:
+        return None
+    kind = common_kind((path, header.kind) for path, header in rows)
     for source, header in headers.items():
-        if not isinstance(header, SlideError):
-            kind = header.kind if isinstance(header, FeatureHeader) else None
-            examples.setdefault(kind, source.path)
-    if len(examples) > 1:
-        found = "; ".join(f"{path} holds {kind or 'pixels'}" for kind, path in examples.items())
-        raise InputError(f"The rows are mixed: {found}. Give slides, or features from one encoder.")
-    kind = next(iter(examples), None)
-    if kind and not recipe.model.frozen:
+        if isinstance(header, Extent):
+            raise InputError(
+                f"The rows are mixed: {source.path} holds pixels; {rows[0][0]} holds {kind}. "
+                "Give slides, or features from one encoder."
+            )
+    if not recipe.model.frozen:
         raise InputError(
-            f"{examples[kind]}: holds features, and this recipe fine-tunes on pixels. "
+            f"{rows[0][0]}: holds features, and this recipe fine-tunes on pixels. "
             "Give slides, or use the recipe default or dlbcl-mil."
         )
     return kind

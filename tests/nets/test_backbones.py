@@ -9,7 +9,7 @@ from nets.references import gaps_from_reference
 import lymph_tf
 from lymph_tf.nets import export
 from lymph_tf.nets.checkpoint import open_keras
-from lymph_tf.nets.inference import KerasEncoder
+from lymph_tf.nets.inference import KerasEncoder, tf
 from lymph_tf.nets.layers import Grey
 from lymph_tf.runtime import tuning
 from lymph_tf.runtime.graph import Graph, core, disagreement, probe_tiles
@@ -86,6 +86,27 @@ def test_winograd_and_the_gpu_path_give_the_exports_answers(tmp_path, monkeypatc
     monkeypatch.setattr(tuning, "_LEAST_GAIN", 0)
     chosen = tuning.open_graph(tmp_path / "net.xml", 1, tmp_path / "memos")
     assert (np.concatenate(list(chosen.stream(tiles))) == expected).all()
+
+
+def test_a_gpu_that_runs_out_of_memory_gets_smaller_batches(tmp_path):
+    convolutions().save(tmp_path / "net.keras")
+    encoder, tiles = KerasEncoder(tmp_path / "net.keras"), probe_tiles(18, 70)
+    expected, forward = np.concatenate(list(encoder.stream(tiles))), encoder._forward
+
+    def within(room):
+        def limited(batch):
+            if len(batch) > room:
+                raise tf.errors.ResourceExhaustedError(None, None, "out of memory")
+            return forward(batch)
+
+        encoder._forward = limited
+        return list(encoder.stream(tiles))
+
+    batches = within(20)
+    assert [len(batch) for batch in batches] == [16, 16, 16, 16, 6]
+    assert np.concatenate(batches) == pytest.approx(expected, rel=1e-4, abs=1e-4)
+    with pytest.raises(lymph_tf.InputError, match="even with one tile"):
+        within(0)
 
 
 def test_the_gpu_path_reloads_a_backbone_in_a_new_process(tmp_path):

@@ -14,7 +14,10 @@ from nets.references import gaps_from_reference
 from safetensors.numpy import load_file, save_file
 
 import lymph_tf
+from lymph_tf.extraction.headers import settle_scale
+from lymph_tf.settings.encoders import departures
 from lymph_tf.settings.foundation import FOUNDATION_MODELS, foundation_model
+from lymph_tf.slides.source import Extent
 from lymph_tf.store.tensors import open_tensors
 from lymph_tf.store.weights import find_weights, transformer_shape
 
@@ -151,3 +154,40 @@ def test_half_a_file_is_refused(name, tmp_path):
     (tmp_path / os.path.basename(name)).write_bytes(whole[: len(whole) // 2])
     with pytest.raises(lymph_tf.InputError, match="Download it again"):
         shape_of(tmp_path)
+
+
+@pytest.mark.parametrize(
+    ("recipe", "chosen", "scale", "input"),
+    [
+        ("default", {}, (0.5, 224), "pretrained"),
+        ("dlbcl-mil", {"model.backbone": "MahmoodLab/UNI"}, (0.5, 224), "pretrained"),
+        ("default", {"model.backbone": "prov-gigapath"}, (0.5, 256), "pretrained"),
+        ("dlbcl-mil", {"tile.mpp": 1, "model.input": "grey"}, (1, 224), "grey"),
+    ],
+)
+def test_one_setting_is_enough_and_the_users_own_still_count(recipe, chosen, scale, input):
+    slide = Extent(mpp=0.46, width=9000, height=9000, files=1, notes=())
+    settled = settle_scale(
+        lymph_tf.load_recipe(recipe, {"model.backbone": "uni"} | chosen), [slide]
+    )
+    assert settled.tile.scale == scale
+    assert (settled.model.input, settled.model.features) == (input, "last")
+    assert len(departures(settled)) == (2 if input == "grey" else 0)
+
+
+@pytest.mark.parametrize(("mpp", "side", "scale"), [(1, 9000, (1, 112)), (0.5, 80, (0.5, 160))])
+def test_coarse_or_small_images_get_as_much_of_the_field_as_they_have(mpp, side, scale):
+    recipe = lymph_tf.load_recipe(set={"model.backbone": "uni"})
+    assert settle_scale(recipe, [Extent(mpp, side, side, 1, ())]).tile.scale == scale
+
+
+def test_check_finds_a_wrong_checkpoint_and_plans_from_the_real_shape(sheet, monkeypatch):
+    for name in ("virchow2", "resnet18"):
+        with pytest.raises(lymph_tf.InputError, match=f"weights of {name}"):
+            lymph_tf.check(sheet, set={"model": {"backbone": name, "weights": TWINS / "virchow2"}})
+    untrained = {"model.backbone": "virchow2", "model.weights": "random"}
+    monkeypatch.setattr("lymph_tf.extraction.encoders.free_memory", lambda: 13e9)
+    assert lymph_tf.check(sheet, set=untrained, device="cpu").costs.network.gflop > 330
+    monkeypatch.setattr("lymph_tf.extraction.encoders.free_memory", lambda: 8e9)
+    with pytest.raises(lymph_tf.InputError, match=r"needs about 12\.0 GB"):
+        lymph_tf.check(sheet, set=untrained, device="cpu")

@@ -8,6 +8,7 @@ import numpy as np
 
 import lymph_tf
 from lymph_tf.cohort.examples import Example
+from lymph_tf.extraction.headers import settle_scale
 from lymph_tf.nets.fine_tune import compile_classifier, fine_tune, keras, tf
 
 tf.config.set_logical_device_configuration(
@@ -42,6 +43,7 @@ with tempfile.TemporaryDirectory() as folder:
     recipe = lymph_tf.load_recipe(
         recipe, {"model.backbone": f"{folder}/own.keras", "train.batch_size": 8, "train.epochs": 2}
     )
+    recipe = settle_scale(recipe, [])
     recipe = recipe.changed(tile=recipe.tile.changed(size=8))
     nine = [Example(0, 5, (Path(sys.argv[1]),)), Example(1, 4, (Path(sys.argv[2]),))]
     state = Path(folder, "state.npz")

@@ -2,10 +2,9 @@ description: Fine-tunes an ImageNet backbone with AdamW, a cosine schedule and a
 model:
   backbone: resnet18
   input: pretrained
-  features: last
   frozen: false
 train:
-  epochs: 12
+  epochs: 8
   batch_size: 32
   learning_rate:
     # The transformers and ConvNeXt have no BatchNorm, and are upset by a rate that suits it.
@@ -24,6 +23,5 @@ train:
   keep: last
   augment:
     flips: true
-    scale: 0.1
     stain: 0.3
     colour: 0.2
