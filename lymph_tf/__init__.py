@@ -14,7 +14,7 @@ os.environ.update(OPENVINO_TELEMETRY_OPTOUT="1", NNCF_CI="1", HF_HUB_DISABLE_TEL
 __version__ = "0.1.0"
 
 _VERBS = "benchmark cache check demo embed evaluate explain fetch nuclei predict recipes sweep tile"
-_HOMES = {verb: f"workflows.{verb}" for verb in (*_VERBS.split(), "train")} | {
+_HOMES = {verb: f"workflows.{verb}" for verb in (*_VERBS.split(), "compare", "train")} | {
     "AttentionMIL": "nets.attention",
     "GatedAttention": "nets.attention",
     "InputError": "errors",
@@ -34,6 +34,7 @@ __all__ = [
     "benchmark",
     "cache",
     "check",
+    "compare",
     "count_nuclei",
     "demo",
     "draw_slide",
@@ -65,6 +66,7 @@ if TYPE_CHECKING:
     from lymph_tf.workflows.benchmark import benchmark
     from lymph_tf.workflows.cache import cache
     from lymph_tf.workflows.check import check
+    from lymph_tf.workflows.compare import compare
     from lymph_tf.workflows.demo import demo
     from lymph_tf.workflows.embed import embed
     from lymph_tf.workflows.evaluate import evaluate

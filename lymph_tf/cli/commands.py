@@ -144,10 +144,29 @@ def predict(
 def evaluate(
     out: Annotated[Path, Argument(metavar="OUT", help="The folder that predict wrote.")],
     sheet: o.Sheet,
+    label_map: Annotated[
+        list[str] | None,
+        Option(
+            metavar="LABEL=CLASS", help="Read a label as one of the model's classes; repeatable."
+        ),
+    ] = None,
     **options: Any,
 ) -> None:
     """Score predictions against labels."""
-    printing.scores(lymph_tf.evaluate(out, sheet, **options))
+    printing.scores(lymph_tf.evaluate(out, sheet, label_map=label_map, **options))
+
+
+@app.command()
+def compare(
+    runs: Annotated[
+        list[Path],
+        Argument(metavar="RUN RUN...", help="Runs, or batches that evaluate has scored."),
+    ],
+    out: o.Out,
+    overwrite: o.Overwrite = False,
+) -> None:
+    """Say whether one run is better, on the cases that they share."""
+    printing.comparison(lymph_tf.compare(runs, out, overwrite=overwrite))
 
 
 @app.command()

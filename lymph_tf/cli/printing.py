@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING
 import typer
 
 if TYPE_CHECKING:
+    from lymph_tf.workflows.compare import Comparison
     from lymph_tf.workflows.results import Results, Scored
 
 SOME_FAILED = 3
@@ -42,7 +43,12 @@ def scores(results: "Scored") -> None:
 
     metrics = Metrics.model_validate(results.metrics)
     case = metrics.case
-    levels = {"all cases": case.all, "called cases": case.called, "tiles": metrics.tile}
+    levels = {
+        "cases of taught classes" if metrics.untaught else "all cases": case.all,
+        "called cases": case.called,
+        "tiles": metrics.tile,
+        "all cases, split by patient": metrics.by_patient,
+    }
     rows = [
         (name, str(level.n), str(level.balanced_accuracy), str(level.auc))
         for name, level in levels.items()
@@ -51,9 +57,26 @@ def scores(results: "Scored") -> None:
     title = "test scores (LEAKS)" if metrics.leaks else "test scores"
     table([(title, "n", "balanced accuracy", "AUC"), *rows])
     print(f"Coverage: {case.coverage}. Brackets hold 95% intervals.")
+    if case.differential:
+        print(f"The differential holds the label: {case.differential.holds_label}.")
+    told = ""
+    if verdict := metrics.verdict:
+        told = "\n".join(["", verdict.headline, verdict.score, verdict.calls])
+        print(plain(told))
     for warning in metrics.warnings:
-        print(f"Warning: {warning}")
+        if warning not in told:
+            print(plain(f"Warning: {warning}"))
+    for step in verdict.next_steps if verdict else ():
+        print(plain(f"Next: {step}"))
     _finish(results)
+
+
+def comparison(results: "Comparison") -> None:
+    """Print whether one of the compared runs is better."""
+    found = results.found
+    for text in (found.headline, *found.sentences, *(f"Note: {note}" for note in found.notes)):
+        print(plain(text))
+    print(plain(f"Report: {results.report}"))
 
 
 def _finish(results: "Results") -> None:

@@ -1,9 +1,10 @@
 """Scores and audits a run or a validation. Everything in `metrics.json` is put together here."""
 
 import platform
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from dataclasses import replace
 from importlib import metadata
+from typing import Any
 
 import numpy as np
 
@@ -11,9 +12,15 @@ from lymph_tf import __version__
 from lymph_tf.cohort.cases import Case
 from lymph_tf.cohort.splits import Split, deal
 from lymph_tf.evaluation.audit import audit
-from lymph_tf.evaluation.inputs import Answers, Appearance, TrainingFacts
-from lymph_tf.evaluation.predictions import Predictions
-from lymph_tf.evaluation.results import Audit, Metrics, RunMetrics, SetSize, ValidationMetrics
+from lymph_tf.evaluation.calibration import measure_calibration
+from lymph_tf.evaluation.curves import trace_curves
+from lymph_tf.evaluation.inputs import Answers, Appearance, TrainingFacts, ValidationFacts
+from lymph_tf.evaluation.learning_curve import measure_learning
+from lymph_tf.evaluation.outcomes import labels_to_check, list_cases, trace_flow, untaught_classes
+from lymph_tf.evaluation.predictions import NO_VALUE, Predictions
+from lymph_tf.evaluation.results import Audit, RunMetrics, SetSize, ValidationMetrics
+from lymph_tf.evaluation.subgroups import cohort_table, group_by_columns, group_order
+from lymph_tf.evaluation.verdict import beats_chance, list_warnings, run_verdict, validation_verdict
 
 _LIBRARIES = ("tensorflow", "keras", "openvino", "numpy", "openslide-bin", "opencv-python-headless")
 _AUDIT_FOLDS = 5
@@ -24,11 +31,20 @@ def assess_run(
 ) -> RunMetrics:
     """Score a run's test cases. `cases` is the whole cohort, labelled with the trained classes."""
     reported = [replace(case, label=training.reported_as[case.label]) for case in cases]
+    predictions = Predictions.join(answers, reported)
     found = audit(reported, training.splits, appearance)
-    shared = _measure(answers, reported, found, training.leaks, training.failed)
-    warnings = [*_leak_warnings(shared), *_shortcut_warnings(found), *training.warnings]
-    return RunMetrics(
-        **dict(shared.model_copy(update={"warnings": warnings})),
+    shared = _measure(predictions, answers, reported, found, training.unlabelled)
+    if training.by_patient is not None:
+        mixed = Predictions.join(replace(answers, cases=training.by_patient), reported)
+        shared["by_patient"] = mixed.first_tests().case_performance().all
+    metrics = RunMetrics(
+        **shared,
+        leaks=training.leaks,
+        failed=list(dict.fromkeys(training.failed)),
+        max_error=training.max_error,
+        no_calls=training.no_calls,
+        split=_describe_split(training.splits, cases, found),
+        learning_curve=measure_learning(training.learning, predictions.first_tests()),
         sets=_set_sizes(cases, training),
         rules=[dict(rule) for rule in training.rules],
         history={
@@ -40,82 +56,106 @@ def assess_run(
         plan=dict(training.plan),
         versions=_versions(),
     )
+    warnings = [*list_warnings(metrics), *training.warnings]
+    if training.no_calls:
+        warnings.append(training.no_calls)
+    return metrics.model_copy(update={"warnings": warnings, "verdict": run_verdict(metrics)})
 
 
 def assess_validation(
-    answers: Answers,
-    cases: Sequence[Case],
-    appearance: Appearance,
-    *,
-    trained_on: Mapping[str, str],
-    leaks: bool,
-    not_scored: Sequence[str],
+    answers: Answers, labelled: Sequence[Case], appearance: Appearance, facts: ValidationFacts
 ) -> ValidationMetrics:
-    """Score the answers for `cases`, which are labelled with the reported classes."""
+    """Score answers against a sheet's cases, whose labels are reported classes or untaught."""
+    predicted = set(answers.cases["case_id"].tolist())
+    cases = [case for case in labelled if case.id in predicted]
     ids = {case.id for case in cases}
+    unlabelled = sorted(predicted - ids)
+    unpredicted = [case.id for case in labelled if case.id not in ids]
+    predictions = Predictions.join(answers, cases)
     tests = deal(cases, _AUDIT_FOLDS, np.random.default_rng(0))
     folds = [Split(tuple(sorted(ids - test)), (), tuple(sorted(test))) for test in tests]
-    found = audit(cases, folds, appearance)
-    shared = _measure(answers, cases, found, leaks, failed=())
+    shared = _measure(predictions, answers, cases, audit(cases, folds, appearance), 0)
+    shared["flow"] = trace_flow(predictions.first_tests(), len(labelled), len(unlabelled))
 
-    seen = {case_id: why for case_id, why in trained_on.items() if case_id in ids}
-    warnings, unseen = _leak_warnings(shared), None
-    if seen:
-        warnings.append(
-            f"The model was trained on {len(seen)} of these cases, so the scores on all cases are "
-            "inflated."
-        )
-    if 0 < len(seen) < len(ids):
-        new_cases = [case for case in cases if case.id not in seen]
-        unseen = Predictions(answers, new_cases).case_performance()
-    warnings += _shortcut_warnings(found)
-    return ValidationMetrics(
-        **dict(shared.model_copy(update={"warnings": warnings})),
+    seen = {case_id: why for case_id, why in facts.trained_on.items() if case_id in ids}
+    unseen = predictions.where(~predictions.table["case_id"].isin(seen.keys())).first_tests()
+    metrics = ValidationMetrics(
+        **shared,
+        leaks=facts.leaks,
+        failed=[],
+        max_error=facts.max_error,
+        model=facts.model,
+        sheet=facts.sheet,
+        label_map=dict(facts.label_map),
         trained_on=seen,
-        unseen=unseen,
-        not_scored=list(not_scored),
+        unseen=unseen.case_performance() if seen and len(unseen) else None,
+        not_scored=[
+            *(f"Case {key!r} has no label, so it is not scored" for key in unlabelled),
+            *(f"Case {key!r} has no prediction, so it is not scored" for key in unpredicted),
+        ],
     )
+    summary = {"warnings": list_warnings(metrics), "verdict": validation_verdict(metrics)}
+    return metrics.model_copy(update=summary)
 
 
 def _measure(
-    answers: Answers, cases: Sequence[Case], found: Audit, leaks: bool, failed: Sequence[str]
-) -> Metrics:
-    predictions = Predictions(answers, cases)
-    tile, quality_control = predictions.tile_performance()
-    has_sites = any(case.site for case in cases)
-    return Metrics(
-        leaks=leaks,
-        classes=list(answers.classes),
-        case=predictions.case_performance(),
-        tile=tile,
-        quality_control=quality_control,
-        per_fold=predictions.performance_by("fold") if "fold" in answers.cases else {},
-        per_site=predictions.performance_by("site") if has_sites else {},
-        triage=predictions.triage_performance(),
-        curves=predictions.curves(),
-        audit=found,
-        failed=list(dict.fromkeys(failed)),
-    )
+    predictions: Predictions,
+    answers: Answers,
+    cohort: Sequence[Case],
+    found: Audit,
+    unlabelled: int,
+) -> dict[str, Any]:
+    """Fill the fields of `Metrics` that a run and a validation measure alike."""
+    cases = predictions.first_tests()
+    case = cases.case_performance()
+    tile, quality_control = cases.tile_performance(answers.tiles)
+    groupings, ungrouped = group_by_columns(cohort)
+    per_column = {}
+    for column, groups in groupings.items():
+        scores = cases.performance_by(cases.table["case_id"].map(groups))
+        per_column[column] = {group: scores[group] for group in sorted(scores, key=group_order)}
+    per_fold, per_site, triage = {}, {}, None
+    if "fold" in predictions.table:
+        per_fold = predictions.performance_by(predictions.table["fold"])
+    if any(member.site for member in cohort):
+        per_site = cases.performance_by(cases.table["site"])
+        groupings = groupings | {"site": {member.id: member.site or NO_VALUE for member in cohort}}
+    if answers.triage_class:
+        triage = cases.triage_performance(answers.triage_class)
+    return {
+        "classes": cases.classes,
+        "case": case,
+        "tile": tile,
+        "quality_control": quality_control,
+        "per_fold": per_fold,
+        "per_site": per_site,
+        "per_column": per_column,
+        "ungrouped_columns": ungrouped,
+        "triage": triage,
+        "curves": trace_curves(cases),
+        "calibration": measure_calibration(cases.rows.take(cases.scored), cases.classes),
+        "audit": found,
+        "tests": len(predictions),
+        "flow": trace_flow(cases, len(cohort), unlabelled),
+        "cohort": cohort_table(cohort, cases.classes, groupings),
+        "untaught": untaught_classes(cases),
+        # A model that is no better than chance contradicts labels at random.
+        "labels_to_check": labels_to_check(predictions) if beats_chance(case.all) else [],
+        "cases": list_cases(predictions),
+    }
 
 
-def _leak_warnings(metrics: Metrics) -> list[str]:
-    warnings = []
-    if metrics.leaks:
-        warnings.append("The split leaks: tiles of one patient lie on both sides.")
-    if pairs := metrics.audit.near_duplicates:
-        warnings.append(
-            f"Near-duplicate images lie under different cases ({len(pairs)} pairs); see the audit."
-        )
-    return warnings
-
-
-def _shortcut_warnings(found: Audit) -> list[str]:
-    return [
-        f"{name} alone predicts the label (balanced accuracy {shortcut.balanced_accuracy:.2f}, "
-        f"chance {shortcut.chance:.2f}), so the scores may rest on this shortcut."
-        for name, shortcut in (("Mean colour", found.colour), ("Site", found.site))
-        if shortcut.flagged
-    ]
+def _describe_split(splits: Sequence[Split], cases: Sequence[Case], found: Audit) -> str:
+    by_site = any(case.site for case in cases) and found.sites_kept_apart
+    unit = "site" if by_site else "patient"
+    if any(case.split for case in cases):
+        return "the sheet's own test set"
+    if len(splits) == 1:
+        return f"one hold-out, split by {unit}"
+    tested = [case_id for split in splits for case_id in split.test]
+    if len(tested) == len(set(tested)) == len(cases):
+        return f"{len(splits)}-fold cross-validation, split by {unit}"
+    return f"{len(splits)} repeated hold-outs, split by {unit}, with each patient counted once"
 
 
 def _set_sizes(cases: Sequence[Case], training: TrainingFacts) -> list[SetSize]:

@@ -24,11 +24,12 @@ class Answers:
 
 @dataclass(frozen=True)
 class Thumbnail:
-    """A small grey picture of one file. It is all zeros for a file that has no pixels."""
+    """What a file is known again by: a small grey picture, or the sketch of its features."""
 
     case_id: str
     path: str
-    grey: Array
+    grey: Array  # all zeros for a file that has no pixels
+    sketch: Sequence[int] = ()  # only a feature file has one
 
 
 @dataclass(frozen=True)
@@ -37,6 +38,14 @@ class Appearance:
 
     colours: Mapping[str, Sequence[float]] = field(default_factory=dict)  # mean RGB, by case id
     thumbnails: Sequence[Thumbnail] = ()
+
+
+@dataclass(frozen=True)
+class LearningStep:
+    """The test answers of models that were fitted to a part of their folds' training cases."""
+
+    cases: float  # fitted to, on average
+    probabilities: Mapping[str, Array]  # of the reported classes, by the id of the tested case
 
 
 @dataclass(frozen=True)
@@ -53,6 +62,23 @@ class TrainingFacts:
     leaks: bool = False
     failed: Sequence[str] = ()
     warnings: Sequence[str] = ()  # about the saved model
+    unlabelled: int = 0  # cases of the sheet that were left out
+    max_error: float | None = None  # the bound on wrong calls; None if the thresholds have none
+    no_calls: str = ""  # why the saved model calls nothing, and what would help
+    by_patient: pd.DataFrame | None = None  # like `cases.csv`, from folds that mix the sites
+    learning: Sequence[LearningStep] = ()  # from the fewest cases to all of them
+
+
+@dataclass(frozen=True)
+class ValidationFacts:
+    """What was validated against what."""
+
+    model: str
+    sheet: str
+    label_map: Mapping[str, str] = field(default_factory=dict)
+    trained_on: Mapping[str, str] = field(default_factory=dict)  # case ids, each with the reason
+    leaks: bool = False
+    max_error: float | None = None
 
 
 def read_tile_probabilities(path: Path) -> pd.DataFrame:
@@ -60,5 +86,7 @@ def read_tile_probabilities(path: Path) -> pd.DataFrame:
     if not path.exists():
         return pd.DataFrame()
     names = pq.read_schema(path).names
-    wanted = [name for name in names if name in ("case_id", "fold") or name.startswith("p_")]
+    wanted = [
+        name for name in names if name in ("case_id", "fold", "familiar") or name.startswith("p_")
+    ]
     return pd.read_parquet(path, columns=wanted)

@@ -1,19 +1,78 @@
-"""Classification scores, with intervals from resampling whole cases."""
+"""How well cases or tiles are classified. A case counts once, however many tiles it has."""
 
-import warnings
 from collections.abc import Sequence
+from dataclasses import dataclass
 
 import numpy as np
 
 from lymph_tf.arrays import Array
-from lymph_tf.evaluation.results import ClassPerformance, Estimate, Performance, QualityControlCell
-from lymph_tf.model.pooling.vote import ballots, vote
-from lymph_tf.model.rule import is_confident, leading
+from lymph_tf.evaluation.intervals import UNDEFINED, Statistic, auc, mean_of, ratio
+from lymph_tf.evaluation.results import ClassPerformance, Performance
 
 QC_THRESHOLDS = (0.5, 0.6, 0.7, 0.8, 0.9)
-_RESAMPLES = 1000
-_FEW_CASES = 5  # in a class
-_SCORE_LEVELS = 2048
+# How many classes' values of each measure one mistake can lower.
+_OVERLAP = {"sensitivity": 1, "specificity": 1, "ppv": 1, "npv": 1, "f1": 2, "auc": 2}
+
+
+@dataclass(frozen=True)
+class Classified:
+    """Cases or tiles, one to a row. Classes are numbered; the next number is an untaught class."""
+
+    truth: Array
+    answer: Array
+    probabilities: Array
+    case: Array  # rows of one case share a number
+
+    def __len__(self) -> int:
+        return len(self.truth)
+
+    def take(self, rows: Array) -> "Classified":
+        """Keep some rows, and number their cases from 0."""
+        case = np.unique(self.case[rows], return_inverse=True)[1]
+        return Classified(self.truth[rows], self.answer[rows], self.probabilities[rows], case)
+
+    def share(self, hits: Array, among: Array) -> Statistic:
+        """The share of the rows marked in `among` that are marked in `hits` too."""
+        return ratio(np.bincount(self.case, hits & among), np.bincount(self.case, among))
+
+    def accuracy(self) -> Statistic:
+        """The share of rows that are answered with their label."""
+        return self.share(self.truth == self.answer, np.ones(len(self), bool))
+
+    def balanced_accuracy(self, expected: Sequence[int]) -> Statistic:
+        """The mean sensitivity of the `expected` classes, undefined if one of them has no row.
+
+        Rows of untaught classes are wrong, and keep their own share of the weight.
+        """
+        if len(expected) < 2:
+            return UNDEFINED
+        right = self.truth == self.answer
+        taught = mean_of([self.share(right, self.truth == number) for number in expected])
+        is_taught = self.truth < self.probabilities.shape[1]
+        if is_taught.all() or taught is UNDEFINED:
+            return taught
+        share = self.share(is_taught, np.ones(len(self), bool))
+        influence = taught.influence * share.value + share.influence * taught.value
+        return Statistic(taught.value * share.value, influence, taught.worth)
+
+    def auc(self, expected: Sequence[int]) -> Statistic:
+        """The mean AUC of the `expected` classes, each against the rest."""
+        areas = [auc(self.truth == c, self.probabilities[:, c], self.case) for c in expected]
+        return mean_of(areas, _OVERLAP["auc"])
+
+    def against_rest(self, number: int) -> dict[str, Statistic]:
+        """Every measure of how well one class is told from the others."""
+        actual, answered = self.truth == number, self.answer == number
+        hits = np.bincount(self.case, actual & answered)
+        both = np.bincount(self.case, actual) + np.bincount(self.case, answered)
+        return {
+            "sensitivity": self.share(answered, actual),
+            "specificity": self.share(~answered, ~actual),
+            "ppv": self.share(actual, answered),
+            "npv": self.share(~actual, ~answered),
+            "f1": ratio(2 * hits, both),
+            "auc": auc(actual, self.probabilities[:, number], self.case),
+        }
 
 
 def balanced_accuracy(truth: Array, predicted: Array) -> float | None:
@@ -23,128 +82,28 @@ def balanced_accuracy(truth: Array, predicted: Array) -> float | None:
 
 
 def measure_performance(
-    truth: Array, predicted: Array, probabilities: Array, cases: Array, classes: Sequence[str]
+    rows: Classified, classes: Sequence[str], expected: Sequence[int]
 ) -> Performance:
-    """Score tiles or cases; `cases` names the case of each row."""
-    names, case = np.unique(cases, return_inverse=True)
-    count = len(classes)
-    case_truth = np.zeros(len(names), int)
-    case_truth[case] = truth
-    weights = _resamples(case_truth)
-    per_case = np.zeros((len(names), count, count))
-    np.add.at(per_case, (case, truth, predicted), 1)
-    confusion = np.tensordot(weights, per_case, 1)
-    hit = np.diagonal(confusion, axis1=1, axis2=2)
-    actual, called = confusion.sum(axis=2), confusion.sum(axis=1)
-    total = actual.sum(axis=1, keepdims=True)
-    rejected = total - actual - called + hit
-    sizes = np.bincount(case_truth, minlength=count)
-    with np.errstate(invalid="ignore"), warnings.catch_warnings(action="ignore"):
-        values = {
-            "sensitivity": hit / actual,
-            "specificity": rejected / (total - actual),
-            "ppv": hit / called,
-            "npv": rejected / (total - called),
-            "f1": 2 * hit / (actual + called),
-            "auc": np.column_stack(
-                [_auc(truth == c, probabilities[:, c], case, weights) for c in range(count)]
-            ),
-        }
-        overall = {name: value[:, sizes > 0].mean(axis=1) for name, value in values.items()}
-        accuracy = hit.sum(axis=1) / total[:, 0]
-    balanced = overall["sensitivity"] if np.count_nonzero(sizes) > 1 else accuracy * np.nan
-    overall = {"accuracy": accuracy, "balanced_accuracy": balanced} | overall
-    decisive = {"specificity": len(names) - sizes, "npv": len(names) - sizes}
-    few = bool(np.any((sizes > 0) & (sizes < _FEW_CASES)))
+    """Score `rows`. Means are over the `expected` classes, so none of them can drop out unseen."""
+    per_class = [rows.against_rest(number) for number in range(len(classes))]
+    means = {
+        measure: mean_of([per_class[number][measure] for number in expected], overlap).estimate()
+        for measure, overlap in _OVERLAP.items()
+    }
+    labels = max(len(classes), rows.truth.max(initial=0) + 1)
+    confusion = np.zeros((labels, len(classes)), int)
+    np.add.at(confusion, (rows.truth, rows.answer), 1)
     return Performance(
-        n=len(truth),
-        **{name: _interval(value, len(names), few) for name, value in overall.items()},
+        n=len(rows),
+        accuracy=rows.accuracy().estimate(),
+        balanced_accuracy=rows.balanced_accuracy(expected).estimate(),
+        **means,
         per_class={
-            label: ClassPerformance(
-                n=int(actual[0, c]),
-                **{
-                    k: _interval(v[:, c], decisive.get(k, sizes)[c], few) for k, v in values.items()
-                },
+            name: ClassPerformance(
+                n=confusion[number].sum(),
+                **{measure: found.estimate() for measure, found in per_class[number].items()},
             )
-            for c, label in enumerate(classes)
+            for number, name in enumerate(classes)
         },
-        confusion_matrix=confusion[0].astype(int).tolist(),
+        confusion_matrix=confusion.tolist(),
     )
-
-
-def _resamples(case_truth: Array) -> Array:
-    """How often each case is drawn, within its class. The first row is the sample itself."""
-    random = np.random.default_rng(0)
-    weights = np.ones((1 + _RESAMPLES, len(case_truth)))
-    for label in np.unique(case_truth):
-        size = int(np.count_nonzero(case_truth == label))
-        weights[1:, case_truth == label] = random.multinomial(size, [1 / size] * size, _RESAMPLES)
-    return weights
-
-
-def _auc(positive: Array, scores: Array, case: Array, weights: Array) -> Array:
-    def area(positives: Array, negatives: Array) -> Array:
-        below = np.cumsum(negatives, axis=-1) - negatives / 2
-        return np.asarray((positives * below).sum(-1) / (positives.sum(-1) * negatives.sum(-1)))
-
-    levels, rank = np.unique(scores, return_inverse=True)
-    # The value is exact; resamples group neighbouring scores, so millions of tiles stay cheap.
-    coarse = rank * min(len(levels), _SCORE_LEVELS) // max(1, len(levels))
-    counts = np.zeros((2, weights.shape[1], min(len(levels), _SCORE_LEVELS)))
-    np.add.at(counts, (positive.astype(int), case, coarse), 1)
-    areas = area(weights @ counts[1], weights @ counts[0])
-    areas[0] = area(
-        *(np.bincount(rank[side], minlength=len(levels)) for side in (positive, ~positive))
-    )
-    return areas
-
-
-def _interval(values: Array, cases: int, few: bool) -> Estimate:
-    if np.isnan(values[0]):
-        return Estimate()
-    value = float(values[0])
-    low, high = map(float, np.nanpercentile(values[1:], (2.5, 97.5)))
-    ends = [low, value, high]
-    # Resampling can hardly doubt a handful of cases, or cases that all agree.
-    if few or high - low <= 1e-12:
-        ends += _wilson(value * max(1, cases), max(1, cases))
-    return Estimate(value=value, low=min(ends), high=max(ends))
-
-
-def proportion(count: float, total: int) -> Estimate:
-    """A share with its 95% Wilson interval."""
-    if not total:
-        return Estimate()
-    low, high = _wilson(count, total)
-    return Estimate(value=count / total, low=low, high=high)
-
-
-def _wilson(count: float, total: int) -> list[float]:
-    centre = (count + 1.96**2 / 2) / (total + 1.96**2)
-    reach = 1.96 * np.sqrt(count * (total - count) / total + 1.96**2 / 4) / (total + 1.96**2)
-    return [round(min(1.0, max(0.0, float(end))), 12) for end in (centre - reach, centre + reach)]
-
-
-def quality_control_grid(tiles: Sequence[Array], truth: Array) -> list[QualityControlCell]:
-    """The non-Hodgkin study's Table 2, from each case's tile probabilities."""
-    means = np.array([case.mean(axis=0) for case in tiles])
-    grid = []
-    for patch in QC_THRESHOLDS:
-        support = np.array([vote(case, patch) for case in tiles])
-        predicted = leading(support, means)
-        voting = sum(ballots(case, patch).sum() for case in tiles) / sum(map(len, tiles))
-        for case in QC_THRESHOLDS:
-            called = is_confident(support, case)
-            complete = set(truth[called]) == set(truth)
-            grid.append(
-                QualityControlCell(
-                    patch_threshold=patch,
-                    case_threshold=case,
-                    patches_withheld=1 - voting,
-                    cases_withheld=1 - called.mean(),
-                    balanced_accuracy=(
-                        balanced_accuracy(truth[called], predicted[called]) if complete else None
-                    ),
-                )
-            )
-    return grid

@@ -23,7 +23,21 @@ class Estimate(Record):
     def __str__(self) -> str:
         if self.value is None:
             return "undefined"
-        return f"{self.value:.2f} ({self.low:.2f}–{self.high:.2f})"
+        return f"{self.value:.2f} ({self.range})"
+
+    @property
+    def range(self) -> str:
+        """The interval as text. A dash would be misread beside a minus sign."""
+        between = " to " if (self.low or 0) < 0 else "–"
+        return f"{self.low:.2f}{between}{self.high:.2f}"
+
+    def times(self, factor: float) -> "Estimate":
+        """Scale the value and its interval."""
+        return Estimate(**{name: end * factor for name, end in self if end is not None})
+
+    def exceeds(self, level: float) -> bool:
+        """Whether the whole interval lies above `level`."""
+        return self.low is not None and self.low > level
 
 
 class ClassPerformance(Record):
@@ -47,24 +61,40 @@ class Performance(ClassPerformance):
     confusion_matrix: list[list[int]]  # a row for each label, and a column for each answer
 
 
+class DifferentialPerformance(Record):
+    """How often the classes that could not be ruled out hold the label, and how many they are."""
+
+    holds_label: Estimate
+    mean_size: float
+
+
 class CasePerformance(Record):
-    """`all` counts each scored case by its leading class, whether it was called or not."""
+    """`all` counts each scored case of a taught class by its leading class, called or not.
+
+    `called` counts every call. Its confusion matrix has one more row if untaught cases got any.
+    """
 
     all: Performance
     called: Performance
     unscored: int
     coverage: Estimate
     coverage_per_class: dict[str, Estimate]
+    wrong_calls: int = 0
+    wrong_call_share: Estimate = Estimate()
+    never_called: list[str] = []  # classes none of whose cases got a call
+    differential: DifferentialPerformance | None = None
 
 
 class GroupPerformance(Record):
-    """The cases of one fold or one site."""
+    """The cases of one fold, one site, or one group of a column of the sheet."""
 
     n: int
     accuracy: Estimate
     balanced_accuracy: Estimate
     auc: Estimate
     coverage: float
+    calls: int = 0
+    wrong_calls: int = 0
 
 
 class TriagePerformance(Record):
@@ -73,6 +103,15 @@ class TriagePerformance(Record):
     name: str = Field(validation_alias="class", serialization_alias="class")
     sensitivity: Estimate
     specificity: Estimate
+
+
+class Calibration(Record):
+    """Whether the probabilities mean what they say."""
+
+    brier: Estimate
+    brier_of_guessing: float | None  # that is, of giving every case the classes' shares
+    slope: Estimate  # 1 is ideal; below it, the model is too sure
+    slope_per_class: dict[str, Estimate]
 
 
 class QualityControlCell(Record):
@@ -101,12 +140,20 @@ class DuplicatePair(Record):
     similarity: float
 
 
+class ClassShortcut(Record):
+    """How well colour or site alone tells one class from the rest."""
+
+    auc: float
+    flagged: bool
+
+
 class Shortcut(Record):
     """How well colour or site alone predicts the label. None where it could not be measured."""
 
     balanced_accuracy: float | None = None
     chance: float | None = None
     flagged: bool = False
+    per_class: dict[str, ClassShortcut] = {}
 
 
 class Audit(Record):
@@ -114,6 +161,8 @@ class Audit(Record):
 
     near_duplicates: list[DuplicatePair]
     images_compared: int
+    feature_files_compared: int = 0
+    cases_not_compared: int = 0  # none of their files could be compared
     colour: Shortcut
     site: Shortcut
     sites_kept_apart: bool
@@ -126,6 +175,86 @@ class SetSize(Record):
     set: str
     cases: dict[str, int]
     tiles: dict[str, int]
+
+
+class ListedCase(Record):
+    """One test of one case."""
+
+    case_id: str
+    label: str
+    site: str
+    status: str
+    leading: str  # empty if it could not be scored
+    leading_probability: float | None = None
+    label_probability: float | None = None
+    differential: str = ""
+    reason: str = ""
+    fold: int | None = None
+    counted: bool = True  # False for a case's later tests, in repeated hold-outs
+
+    @property
+    def is_wrong(self) -> bool:
+        """Whether it leads with another class than its label, called or not."""
+        return self.leading not in ("", self.label)
+
+
+class Flow(Record):
+    """How many cases reached each step, from the sheet to a call."""
+
+    listed: int
+    unlabelled: int
+    not_tested: int  # in a run, only trained on; in a validation, without a prediction
+    tested: int
+    failed: int
+    review: int
+    review_reasons: dict[str, int]  # each case counts under its first reason
+    right_calls: int
+    wrong_calls: int
+
+
+class CohortRow(Record):
+    """How many cases of each label lie in one group of one column of the sheet."""
+
+    column: str
+    group: str
+    cases: dict[str, int]
+
+
+class UntaughtClass(Record):
+    """What became of the cases with a label that the model does not know."""
+
+    cases: int
+    called_as: dict[str, int]
+    review: int
+    failed: int
+
+
+class LearningPoint(Record):
+    """The test scores of models that were fitted to `cases` cases each, on average."""
+
+    cases: float
+    balanced_accuracy: Estimate
+    auc: Estimate
+
+
+class LearningCurve(Record):
+    """How the scores grow with the number of training cases."""
+
+    points: list[LearningPoint]
+    gain: Estimate  # in AUC, from about half of the training cases to all of them
+    is_rising: bool
+
+
+class Verdict(Record):
+    """The plain sentences with which a report opens."""
+
+    beats_chance: bool
+    is_sound: bool  # better than chance, with nothing found that would inflate the score
+    headline: str
+    score: str
+    calls: str
+    doubts: list[str]  # what might explain the score
+    next_steps: list[str]
 
 
 class Metrics(Record):
@@ -142,7 +271,25 @@ class Metrics(Record):
     curves: Curves
     audit: Audit
     failed: list[str]
+    # A stored run of format 1 has none of the following but its warnings.
     warnings: list[str] = []
+    verdict: Verdict | None = None
+    calibration: Calibration | None = None
+    flow: Flow | None = None
+    tests: int = 0  # more than the cases, where repeated hold-outs test a case again
+    max_error: float | None = None  # the share of calls that may be wrong, if there is a bound
+    cohort: list[CohortRow] = []
+    per_column: dict[str, dict[str, GroupPerformance]] = {}
+    ungrouped_columns: list[str] = []
+    labels_to_check: list[str] = []  # case ids
+    by_patient: Performance | None = None  # the same cases, with sites on both sides of the split
+    untaught: dict[str, UntaughtClass] = {}
+    cases: list[ListedCase] = Field(default=[], exclude=True)  # stored as a table instead
+
+    @property
+    def is_by_site(self) -> bool:
+        """Whether the cases have sites, and none lies on both sides of the split."""
+        return bool(self.per_site) and self.audit.sites_kept_apart
 
     def save(self, path: Path) -> None:
         """Write these metrics as JSON."""
@@ -158,6 +305,9 @@ class RunMetrics(Metrics):
     model: str
     plan: dict[str, str]
     versions: dict[str, str]
+    split: str = ""  # in words
+    no_calls: str = ""  # why the saved model calls nothing, if so
+    learning_curve: LearningCurve | None = None
 
 
 class ValidationMetrics(Metrics):
@@ -166,3 +316,6 @@ class ValidationMetrics(Metrics):
     trained_on: dict[str, str]  # case ids, each with the reason to think so
     unseen: CasePerformance | None
     not_scored: list[str]
+    model: str
+    sheet: str
+    label_map: dict[str, str]  # the sheet's spellings that differ from the model's

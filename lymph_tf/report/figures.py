@@ -1,4 +1,4 @@
-"""Charts for the training and morphometry pages, as PNG."""
+"""Charts of training epochs and of morphometry."""
 
 import io
 import math
@@ -13,63 +13,26 @@ import pandas as pd
 from matplotlib.figure import Figure
 from matplotlib.ticker import MaxNLocator
 
-from lymph_tf.evaluation.results import Curves
 from lymph_tf.explanation.morphometry import CASE_MEASURES
 from lymph_tf.report.colours import class_colour, css
-
-_STYLE: Any = {
-    "text.parse_math": False,  # a label with dollar signs stays text
-    "font.size": 10,
-    "axes.spines.top": False,
-    "axes.spines.right": False,
-    "legend.frameon": False,
-}
-_UNIT = (-0.02, 1.02)
+from lymph_tf.report.drawing import STYLE, image_bytes
 
 
 @contextmanager
-def _panels(count: int, across: int, png: io.BytesIO) -> Iterator[list[Any]]:
-    with matplotlib.rc_context(_STYLE), warnings.catch_warnings(action="ignore"):  # missing glyphs
+def _panels(count: int, across: int, file: io.BytesIO, kind: str = "png") -> Iterator[list[Any]]:
+    with matplotlib.rc_context(STYLE), warnings.catch_warnings(action="ignore"):  # missing glyphs
         down = math.ceil(count / across)
         figure = Figure((3.6 * across, 3.2 * down), layout="constrained")
         yield [figure.add_subplot(down, across, number + 1) for number in range(count)]
-        figure.savefig(png, format="png", dpi=110, metadata={"Software": None})
+        file.write(image_bytes(figure, kind))
 
 
-def score_charts(curves: Curves) -> bytes:
-    png = io.BytesIO()
-    with _panels(3, 3, png) as (roc, calibration, coverage):
-        lines = [
-            roc.plot(*points, color=css(class_colour(number)))[0]
-            for number, points in enumerate(curves.roc.values())
-        ]
-        roc.legend(lines, list(curves.roc), loc="lower right")
-        roc.set(title="ROC, per case", xlabel="1 − specificity", ylabel="Sensitivity")
-        confidence, accuracy, cases = np.reshape(curves.calibration, (-1, 3)).T
-        calibration.plot(confidence, accuracy, color="#333")
-        areas = 200 * cases / cases.max(initial=1)
-        calibration.scatter(confidence, accuracy, areas, "#333", clip_on=False, in_layout=False)
-        calibration.set(
-            title="Calibration (dot area: cases)",
-            xlabel="Probability of the leading class",
-            ylabel="Share right",
-        )
-        coverage.plot(*curves.accuracy_against_coverage, ".-", color="#333")
-        coverage.set(
-            title="Accuracy against coverage",
-            xlabel="Share of cases, surest first",
-            ylabel="Accuracy",
-        )
-        for panel in (roc, calibration):
-            panel.plot((0, 1), (0, 1), ":", color="#999")
-        for panel in (roc, calibration, coverage):
-            panel.set(xlim=_UNIT, ylim=_UNIT)
-    return png.getvalue()
-
-
-def training_curves(histories: Mapping[str, Sequence[Mapping[str, float]]]) -> bytes:
-    png = io.BytesIO()
-    with _panels(2, 2, png) as panels:
+def training_curves(
+    histories: Mapping[str, Sequence[Mapping[str, float]]], kind: str = "png"
+) -> bytes:
+    """Plot each fit's loss and accuracy by epoch, as `png` or `svg`."""
+    file = io.BytesIO()
+    with _panels(2, 2, file, kind) as panels:
         for panel, measure in zip(panels, ("loss", "accuracy"), strict=True):
             for number, (name, history) in enumerate(histories.items()):
                 epochs, colour = range(1, len(history) + 1), css(class_colour(number))
@@ -85,7 +48,7 @@ def training_curves(histories: Mapping[str, Sequence[Mapping[str, float]]]) -> b
             panel.xaxis.set_major_locator(MaxNLocator(integer=True, min_n_ticks=1))
         if len(histories) > 1:
             panels[0].legend(fontsize=7)
-    return png.getvalue()
+    return file.getvalue()
 
 
 def box_plots(cases: pd.DataFrame) -> bytes:

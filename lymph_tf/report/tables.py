@@ -14,6 +14,7 @@ if TYPE_CHECKING:
     import pandas as pd
 
 TILES, THUMBNAILS = "tiles.parquet", "report/thumbnails.parquet"
+BATCH_FACTS = "report/batch.json"
 _FORMULA = re.compile(r"'*\s*[=+\-@\t\r]")
 _TEXT = (
     "case_id",
@@ -26,6 +27,11 @@ _TEXT = (
     "class",
     "group",
     "name",
+    "site",
+    "column",
+    "run_a",
+    "run_b",
+    "better",
 )
 
 

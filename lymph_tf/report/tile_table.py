@@ -25,6 +25,7 @@ class TilePart:
     case_id: str
     paths: list[str]
     thumbnails: list[bytes]  # one for each path
+    sketches: list[list[int]]  # likewise
     file: Array  # for each tile, its place in `paths`
     columns: dict[str, Array]
 
@@ -38,11 +39,13 @@ class TilePart:
     ) -> "TilePart":
         paths: list[str] = []
         thumbnails: list[bytes] = []
+        sketches: list[list[int]] = []
         files = [np.zeros(0, np.int32)]
         for slide in case.readable:
             files.append(slide.kept["file"] + len(paths))
             paths += map(str, slide.paths)
             thumbnails += [picture.tobytes() for picture in slide.survey.thumbnails]
+            sketches += [slide.survey.sketch] * len(slide.paths)
         kept = np.concatenate([slide.kept for slide in case.slides])
         boxes = kept["place"].T.astype(np.int64)
         columns = dict(zip(("x", "y", "width", "height"), boxes, strict=True))
@@ -51,7 +54,7 @@ class TilePart:
         columns |= scores
         if fold is not None:
             columns["fold"] = np.full(len(kept), fold)
-        return cls(case.id, paths, thumbnails, np.concatenate(files), columns)
+        return cls(case.id, paths, thumbnails, sketches, np.concatenate(files), columns)
 
     def put(self, staged: Path, name: str) -> None:
         """Leave it for `write_tile_tables`, so that no process holds every case's tiles."""
@@ -108,4 +111,6 @@ def write_tile_tables(staged: Path, names: Iterable[str]) -> None:
             files = {"case_id": texts([part.case_id] * len(part.paths)), "path": texts(part.paths)}
             per_tile = {name: values.take(part.file) for name, values in files.items()}
             tiles.add(pa.table(per_tile | part.columns))
-            pictures.add(pa.table(files | {"grey": pa.array(part.thumbnails, pa.binary())}))
+            files["grey"] = pa.array(part.thumbnails, pa.binary())
+            files["sketch"] = pa.array(part.sketches, pa.list_(pa.uint64()))
+            pictures.add(pa.table(files))

@@ -12,6 +12,7 @@ from lymph_tf.arrays import Array
 from lymph_tf.errors import ScaleError, SlideError
 from lymph_tf.slides.feature_file import EARLY, Features, Placement, Rows, open_features
 from lymph_tf.slides.feature_kinds import FeatureKind as FeatureKind
+from lymph_tf.slides.feature_sketch import sketch_features
 from lymph_tf.slides.filters.quality import Verdict
 from lymph_tf.slides.readers.formats import open_slide
 from lymph_tf.slides.readers.slide import Box
@@ -96,11 +97,10 @@ def survey_features(source: Source) -> Survey:
     """Check a feature file's values, and place its tiles in level-0 pixels and on a map."""
     with open_features(source.path) as file:
         placement, tiles = file.placement(), new_tiles(file.rows.count)
-        if not all(np.isfinite(chunk).all() for chunk in file.rows.chunks()):
-            raise ValueError("some values are not finite")
+        sketch = sketch_features(map(_require_finite, file.rows.chunks()))
     tiles["verdict"] = Verdict.KEPT
     tiles["place"] = tiles["box"] = -1
-    survey = Survey(tiles, b"", np.zeros((1, THUMBNAIL, THUMBNAIL), np.uint8))
+    survey = Survey(tiles, b"", np.zeros((1, THUMBNAIL, THUMBNAIL), np.uint8), sketch=sketch)
     if source.slide:
         try:
             _map_on_slide(survey, placement, source, source.slide)
@@ -109,6 +109,12 @@ def survey_features(source: Source) -> Survey:
     else:
         _map_on_blank(survey, placement, source.mpp or source.fallback_mpp)
     return survey
+
+
+def _require_finite(features: Features) -> Features:
+    if not np.isfinite(features).all():
+        raise ValueError("some values are not finite")
+    return features
 
 
 def _place(survey: Survey, placement: Placement, mpp: float | None) -> None:

@@ -35,7 +35,8 @@ def record_training(
         notes += case.notes
         for slide in case.readable:
             pictures = zip(slide.paths, slide.survey.thumbnails, strict=True)
-            thumbnails += [Thumbnail(case.id, str(path), grey) for path, grey in pictures]
+            sketch = slide.survey.sketch
+            thumbnails += [Thumbnail(case.id, str(path), grey, sketch) for path, grey in pictures]
             if not len(slide.kept):
                 notes.append(f"{slide.source.path.name}: has no usable tile, so it adds nothing")
     facts = TrainingFacts(
@@ -48,6 +49,7 @@ def record_training(
         plan=plan.summary(),
         leaks=plan.recipe.split.leaks,
         failed=failures,
+        unlabelled=len(plan.intake.unlabelled),
         warnings=[] if saved.rule.beats_chance else [_AT_CHANCE],
     )
     return TrainingRecord(facts, Appearance(colours, thumbnails), notes)

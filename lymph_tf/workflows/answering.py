@@ -13,10 +13,8 @@ from lymph_tf.jobs.workspace import Workspace
 from lymph_tf.model.bundle import Bundle
 from lymph_tf.report.case_files import CaseSummary, write_case_files
 from lymph_tf.report.case_page import Tested
-from lymph_tf.report.tables import write_csv
+from lymph_tf.report.tables import BATCH_FACTS, write_csv
 from lymph_tf.report.tile_table import write_tile_tables
-
-BATCH_FACTS = "report/batch.json"
 
 
 @dataclass(frozen=True)
@@ -54,6 +52,7 @@ def write_batch_facts(
 ) -> None:
     """Write what `evaluate` needs beyond the tables, so that it can do without the model."""
     facts = {
+        "model": bundle.name,
         "reported_as": bundle.facts.rule.reported_as,
         "triage_class": bundle.facts.rule.triage_class,
         "leaks": bundle.facts.recipe.split.leaks,

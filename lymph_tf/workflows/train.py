@@ -28,7 +28,7 @@ from lymph_tf.workflows.check import check
 from lymph_tf.workflows.options import TrainingOptions, verb
 from lymph_tf.workflows.results import Run
 
-_TABLES = ["cases.csv", TILES, "splits.csv", "metrics.json", "recipe.yaml"]
+_TABLES = ["cases.csv", TILES, "splits.csv", "metrics.json", "recipe.yaml", "methods.md"]
 _FOLDERS = ["model", "report", "qupath"]
 
 
@@ -68,7 +68,7 @@ def train(
         plan.recipe.changed(description=""),
         plan.tiling.key,
         weights_key(plan.weights, space.cache),
-        [(case.label, case.site) for case in plan.cases],
+        [(case.label, case.site, dict(case.columns)) for case in plan.cases],
         [split.sets() for split in plan.splits],
     )
     failures = batch.produce(output, settings, write)
@@ -89,10 +89,8 @@ def _write_run(staged: Path, plan: Plan, fingerprints: Fingerprints, space: Work
     answers = Answers(*tables, plan.rule.classes, plan.rule.triage_class)
     metrics = assess_run(answers, plan.cases, record.appearance, record.facts)
     metrics.save(staged / "metrics.json")
-    labels = {case.id: plan.rule.reported_as[case.label] for case in plan.cases}
-    recipe = recipe_text(plan.recipe)
     notes = plan.intake.notes + record.notes
-    details = RunDetails(models.saved.bundle.name, recipe, summaries, labels, notes)
+    details = RunDetails(models.saved.bundle, recipe_text(plan.recipe), notes)
     write_run_page(staged, metrics, details)
     return metrics.failed
 

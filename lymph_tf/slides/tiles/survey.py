@@ -57,6 +57,7 @@ class Survey:
     origin: tuple[float, float] | None = None  # QuPath's, if the tiles lie on one slide
     mpp: float | None = None  # of the overview, if it is to scale
     notes: list[str] = field(default_factory=list)
+    sketch: list[int] = field(default_factory=list)  # of a feature file, to find its copies
 
     @property
     def kept(self) -> Tiles:
@@ -97,7 +98,8 @@ class Survey:
         np.save(folder / "tiles.npy", self.tiles)
         np.save(folder / "thumbnails.npy", self.thumbnails)
         (folder / "overview.jpg").write_bytes(self.overview)
-        facts = {name: getattr(self, name) for name in ("files", "origin", "mpp", "notes")}
+        names = ("files", "origin", "mpp", "notes", "sketch")
+        facts = {name: getattr(self, name) for name in names}
         (folder / "survey.json").write_text(json.dumps(facts))
 
     @classmethod

@@ -1,0 +1,261 @@
+"""Says in plain sentences what the metrics mean, what may mislead in them, and what to do."""
+
+from collections.abc import Iterator
+
+from lymph_tf.evaluation.results import (
+    Audit,
+    CasePerformance,
+    LearningCurve,
+    Metrics,
+    Performance,
+    RunMetrics,
+    ValidationMetrics,
+    Verdict,
+)
+from lymph_tf.evaluation.wording import counted, listed, percent_range
+
+_FEW_CASES = 10  # in a class: even if all are right, its sensitivity may be under 70%
+_NOTABLE_GAP = 0.05  # in balanced accuracy, between the scores by patient and by site
+_NEARLY_PERFECT_AUC = 0.99
+_USUAL_ERROR = 0.1  # the default bound on wrong calls, by which a model without one is judged
+
+
+def chance_level(performance: Performance) -> float:
+    """The balanced accuracy of guessing among the classes that have a case."""
+    return 1 / max(1, sum(own.n > 0 for own in performance.per_class.values()))
+
+
+def beats_chance(performance: Performance) -> bool:
+    """Whether the whole interval of the balanced accuracy lies above guessing."""
+    return performance.balanced_accuracy.exceeds(chance_level(performance))
+
+
+def list_warnings(metrics: Metrics) -> list[str]:
+    """What a reader must know before believing the scores."""
+    return [*list_inflations(metrics), *_omissions(metrics)]
+
+
+def run_verdict(metrics: RunMetrics) -> Verdict:
+    """Sum up a training run."""
+    who = "patients from sites" if metrics.is_by_site else "patients"
+    calls = _calls(metrics.case, metrics.max_error)
+    return Verdict(
+        beats_chance=beats_chance(metrics.case.all),
+        is_sound=_is_sound(metrics, metrics.case),
+        headline=_headline(metrics, metrics.case.all, f"on {who} that it was not trained on"),
+        score=f"{_score(metrics.case.all)} The test was {metrics.split}.",
+        calls=f"{calls} {metrics.no_calls}".strip(),
+        doubts=[*list_inflations(metrics), *_run_doubts(metrics), *_small_print(metrics)],
+        next_steps=[*_repairs(metrics), *_run_steps(metrics)],
+    )
+
+
+def validation_verdict(metrics: ValidationMetrics) -> Verdict:
+    """Sum up a validation. Where some cases were trained on, it rests on the others."""
+    case = metrics.unseen or metrics.case
+    where = "on the cases that it was not trained on" if metrics.unseen else "on these cases"
+    return Verdict(
+        beats_chance=beats_chance(case.all),
+        is_sound=_is_sound(metrics, case),
+        headline=_headline(metrics, case.all, where),
+        score=_score(case.all),
+        calls=_calls(case, metrics.max_error),
+        doubts=[*list_inflations(metrics), *_small_print(metrics)],
+        next_steps=[*_repairs(metrics), *_validation_steps(metrics, case)],
+    )
+
+
+def describe_learning(curve: LearningCurve) -> str:
+    """Say whether more cases would help."""
+    change = f"doubling the training cases changed the AUC by {curve.gain.value:+.2f}"
+    if (curve.points[-1].auc.value or 0) >= _NEARLY_PERFECT_AUC:
+        return "More cases would narrow the intervals; the AUC has little room left to rise."
+    if curve.is_rising and curve.gain.exceeds(0):
+        return f"More cases should help: {change}."
+    if curve.is_rising:
+        return f"More cases may help: {change}, which could still be luck."
+    return f"There is no sign that more cases like these would raise the score: {change}."
+
+
+def describe_copies(audit: Audit) -> str:
+    """Say what the search for copies compared and found, and what it could not compare."""
+    kinds = {"image": audit.images_compared, "feature file": audit.feature_files_compared}
+    if max(kinds.values()) < 2:
+        return "Not checked: there were no two images or feature files that could be compared."
+    pairs = counted(len(audit.near_duplicates), "pair") if audit.near_duplicates else "No pairs"
+    compared = listed([counted(count, kind) for kind, count in kinds.items() if count])
+    text = f"{pairs} across cases, among {compared}."
+    if all(kinds.values()):
+        text += " Images were not compared with feature files."
+    if audit.cases_not_compared:
+        text += f" The files of {counted(audit.cases_not_compared, 'case')} could not be compared."
+    return text
+
+
+def _is_sound(metrics: Metrics, case: CasePerformance) -> bool:
+    is_flawed = any(list_inflations(metrics)) or _errs_too_often(case, metrics.max_error)
+    return beats_chance(case.all) and not is_flawed
+
+
+def _headline(metrics: Metrics, performance: Performance, where: str) -> str:
+    if metrics.leaks or _tested_on_training_cases(metrics):
+        return "These scores do not show how good the model is: it was trained on these patients."
+    if performance.balanced_accuracy.value is None:
+        return "These cases cannot show whether the model is better than chance."
+    if not beats_chance(performance):
+        return f"The model is not shown to be better than chance {where}."
+    audit = metrics.audit
+    if audit.near_duplicates or audit.colour.flagged or audit.site.flagged:
+        return f"The model scores above chance {where}, but the score may be inflated."
+    return f"The model is better than chance {where}."
+
+
+def _tested_on_training_cases(metrics: Metrics) -> bool:
+    return (
+        isinstance(metrics, ValidationMetrics) and bool(metrics.trained_on) and not metrics.unseen
+    )
+
+
+def _score(performance: Performance) -> str:
+    cases, balanced = counted(performance.n, "case"), performance.balanced_accuracy
+    if not performance.n:
+        return "No case of a class that it knows could be scored."
+    if balanced.value is None:
+        return (
+            f"It led with the right class in {percent_range(performance.accuracy)} of {cases}. "
+            "A balanced accuracy needs scored cases of every class, and of two at least."
+        )
+    return (
+        f"Its balanced accuracy on {cases} is {balanced.value:.2f} (95% interval "
+        f"{balanced.low:.2f} to {balanced.high:.2f}), where guessing gives "
+        f"{chance_level(performance):.2f}."
+    )
+
+
+def _calls(case: CasePerformance, max_error: float | None) -> str:
+    if not case.called.n:
+        return "It made no calls on these cases."
+    wrong = {0: "none was", 1: "1 was"}.get(case.wrong_calls, f"{case.wrong_calls:,} were")
+    text = (
+        f"It made {counted(case.called.n, 'call')}, on {case.coverage.value:.0%} of the cases, and "
+        f"{wrong} wrong: {percent_range(case.wrong_call_share)}."
+    )
+    if max_error is None:
+        return f"{text} Its thresholds carry no bound on wrong calls."
+    if _errs_too_often(case, max_error):
+        return f"{text} That is above the {max_error:.0%} that it was set to allow."
+    return f"{text} It was set to allow {max_error:.0%}."
+
+
+def _errs_too_often(case: CasePerformance, max_error: float | None) -> bool:
+    allowed = _USUAL_ERROR if max_error is None else max_error
+    return (case.wrong_call_share.value or 0) > allowed
+
+
+def list_inflations(metrics: Metrics) -> Iterator[str]:
+    """Whatever may have made the scores look better than they are."""
+    if metrics.leaks:
+        yield "The split leaks: tiles of one patient lie on both sides."
+    if pairs := metrics.audit.near_duplicates:
+        yield (
+            f"Near-duplicate files lie under different cases ({counted(len(pairs), 'pair')}); "
+            "see the audit."
+        )
+    if isinstance(metrics, ValidationMetrics) and metrics.trained_on:
+        yield (
+            f"The model was trained on {len(metrics.trained_on)} of these cases, so the scores on "
+            "all cases are inflated."
+        )
+    for cause, shortcut in (("Mean colour", metrics.audit.colour), ("Site", metrics.audit.site)):
+        found = [f"{c} (AUC {own.auc:.2f})" for c, own in shortcut.per_class.items() if own.flagged]
+        if found:
+            yield (
+                f"{cause} alone predicts the label {listed(found)}, so the scores may rest on "
+                "this shortcut."
+            )
+
+
+def _omissions(metrics: Metrics) -> Iterator[str]:
+    """Whatever the headline scores leave out."""
+    if metrics.untaught:
+        cases = sum(own.cases for own in metrics.untaught.values())
+        calls = sum(sum(own.called_as.values()) for own in metrics.untaught.values())
+        yield (
+            f"The model was not taught {listed(list(metrics.untaught))} "
+            f"({counted(cases, 'case')}). It called {calls} of them, and each such call counts "
+            "as wrong."
+        )
+    if metrics.case.called.n and metrics.case.never_called:
+        yield (
+            f"No case of {listed(metrics.case.never_called)} was called, so the calls have no "
+            "balanced accuracy."
+        )
+
+
+def _small_print(metrics: Metrics) -> Iterator[str]:
+    yield from _omissions(metrics)
+    sizes = {name: own.n for name, own in metrics.case.all.per_class.items()}
+    if absent := [name for name, size in sizes.items() if not size]:
+        yield f"No case of {listed(absent)} was scored, so the scores say nothing about that."
+    if few := [name for name, size in sizes.items() if 0 < size < _FEW_CASES]:
+        which = "Every class has" if len(few) == len(sizes) else f"For {listed(few)} there are"
+        yield f"{which} fewer than {_FEW_CASES} test cases, so luck plays a large part."
+
+
+def _run_doubts(metrics: RunMetrics) -> Iterator[str]:
+    score = metrics.case.all.balanced_accuracy.value
+    mixed = metrics.by_patient.balanced_accuracy.value if metrics.by_patient else None
+    if score is not None and mixed is not None:
+        text = f"Split by patient, with sites on both sides, its balanced accuracy is {mixed:.2f}."
+        if mixed - score >= _NOTABLE_GAP:
+            text += " The gap is what it gains from knowing a site, which a new lab will not get."
+        yield text
+    if not metrics.per_site:
+        yield "The sheet names no sites, so the score may not hold at another lab."
+    elif not metrics.is_by_site:
+        yield "Sites lie on both sides of the split, so the score may not hold at another lab."
+
+
+def _repairs(metrics: Metrics) -> Iterator[str]:
+    if metrics.leaks:
+        yield "Give each patient's files one case_id, and train again."
+    if metrics.audit.near_duplicates:
+        yield "Remove each copy from the sheet, or list it under its own patient, and repeat."
+    if metrics.audit.colour.flagged or metrics.audit.site.flagged:
+        yield "Add cases so that every class comes from several sites and staining batches."
+    if metrics.labels_to_check:
+        labels = counted(len(metrics.labels_to_check), "label")
+        yield f"Look again at the {labels} that the model firmly contradicts."
+
+
+def _run_steps(metrics: RunMetrics) -> Iterator[str]:
+    is_good = beats_chance(metrics.case.all)
+    if not is_good:
+        yield (
+            "Do not rely on this model. Check the labels, and that the tiles show the tissue "
+            "that matters; then add cases, or try another encoder."
+        )
+    if metrics.learning_curve:
+        yield describe_learning(metrics.learning_curve)
+    if is_good:
+        yield "Before you rely on it, test it on another lab's slides with predict and evaluate."
+
+
+def _validation_steps(metrics: ValidationMetrics, case: CasePerformance) -> Iterator[str]:
+    if metrics.untaught:
+        yield (
+            "If an untaught label is another name for one of the model's classes, repeat with "
+            "--label-map LABEL=CLASS. If it is a class of its own, add it with lymph-tf adapt."
+        )
+    errs_too_often = _errs_too_often(case, metrics.max_error)
+    if _tested_on_training_cases(metrics):
+        yield "Evaluate it on patients that it has never seen."
+    elif case.all.balanced_accuracy.value is None:
+        yield "Evaluate it on cases of all of its classes."
+    elif errs_too_often or not case.called.n or not beats_chance(case.all):
+        yield (
+            "Do not rely on it for cases like these yet. Evaluate it on more of them, or fit it "
+            "to some with lymph-tf adapt."
+        )
+    else:
+        yield "Read the cases that it got wrong, to learn where it fails at your lab."
