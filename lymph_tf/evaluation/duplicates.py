@@ -11,6 +11,7 @@ from lymph_tf.arrays import Array
 Pair = tuple[int, int, float]  # the numbers of two files, and how alike they are, up to 1
 _NEIGHBOURS = 8  # of each picture by outline, whose fine detail is then compared
 _SAME_PICTURE = 0.8  # copies correlate above this even after JPEG; other fields, far below
+_PAIRS_AT_ONCE = 1024
 _MOST_PAIRS = 200  # more would say nothing new
 # Different slides share at most a blank tile or two, and a copy all of its tiles, or a large part.
 _SAME_TILES = 0.25
@@ -52,15 +53,17 @@ def near_duplicates(thumbnails: Array, owners: Sequence[str]) -> list[Pair]:
     pairs = np.unique(np.sort(np.column_stack([first, nearest[first, rank]])), axis=0)
     owner = np.array(owners)
     pairs = pairs[owner[pairs[:, 0]] != owner[pairs[:, 1]]]
-    found = []
-    for start in range(0, len(pairs), 4096):
-        chunk = pairs[start : start + 4096]
-        one, other = (_texture(thumbnails[chunk[:, side]]) for side in (0, 1))
+    involved, places = np.unique(pairs, return_inverse=True)
+    textures = _texture(thumbnails[involved])
+    found: list[Pair] = []
+    for start in range(0, len(pairs), _PAIRS_AT_ONCE):
+        chunk = slice(start, start + _PAIRS_AT_ONCE)
+        one, other = (textures[places[chunk, side]] for side in (0, 1))
         views = (
             np.rot90(view, turn, (1, 2)) for view in (other, other[:, ::-1]) for turn in range(4)
         )
-        match = np.max([(one * view).sum(axis=(1, 2)) for view in views], axis=0)
-        found += [(int(a), int(b), float(m)) for (a, b), m in zip(chunk, match, strict=True)]
+        match = np.max([np.einsum("nyx,nyx->n", one, view) for view in views], axis=0)
+        found += zip(*pairs[chunk].T.tolist(), match.tolist(), strict=True)
     return sorted((p for p in found if p[2] > _SAME_PICTURE), key=lambda p: -p[2])[:_MOST_PAIRS]
 
 
