@@ -87,7 +87,8 @@ class AttentionMIL(keras.Model):
         self.dropout = layers.Dropout(dropout)
         self.attention = GatedAttention(width, 1 if shared else classes, dropout, name="attention")
         self.classify = layers.Dense(classes, name="classify")
-        self.instance = layers.Dense(classes, name="instance")
+        # Only the instance loss reaches it, and Keras warns of trainable weights with no gradient.
+        self.instance = layers.Dense(classes, name="instance", trainable=False)
 
     def get_config(self) -> dict[str, Any]:
         return {

@@ -75,6 +75,7 @@ def _untrained(recipe: SettledRecipe, classes: int, train: Sequence[Example]) ->
         settings.dropout,
     )
     model.build((None, None, sample.shape[1]))
+    model.instance.trainable = settings.instance_loss > 0
     centre, spread = standardiser(sample)
     model.centre.assign(centre)
     model.spread.assign(spread)
@@ -105,8 +106,7 @@ def _steps(
             loss = (1 - instance_share) * result[0] + instance_share * weight * instance_loss
             loss += sum(model.losses)
         variables = model.trainable_variables
-        pairs = zip(tape.gradient(loss, variables), variables, strict=True)
-        optimizer.apply_gradients([pair for pair in pairs if pair[0] is not None])
+        optimizer.apply(tape.gradient(loss, variables), variables)
         return result
 
     def validate(bag: Tensor, label: Tensor, weight: Tensor) -> Tensor:

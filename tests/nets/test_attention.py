@@ -1,11 +1,14 @@
 import keras
 import numpy as np
 import pytest
+from helpers import write_bag
 
-from lymph_tf import AttentionMIL, GatedAttention
+from lymph_tf import AttentionMIL, GatedAttention, load_recipe
+from lymph_tf.cohort.examples import Example
 from lymph_tf.model.pooling import pool
 from lymph_tf.model.pooling.logits import softmax
 from lymph_tf.model.rule import Rule
+from lymph_tf.nets.fit_attention import fit_attention
 
 BAG = np.random.default_rng(0).normal(size=(1, 21, 6)).astype("f4")
 
@@ -48,3 +51,15 @@ def test_the_instance_loss_equals_a_numpy_version():
         (own + other) / 2, abs=1e-5
     )
     assert float(model.logits_and_instance_loss(BAG[0, :1], 1)[1]) == 0
+
+
+@pytest.mark.parametrize("instance_loss", [0, 0.3])
+def test_the_instance_classifier_learns_only_from_its_own_loss(instance_loss, tmp_path):
+    cases = [Example(n, 21, (write_bag(tmp_path / f"{n}.h5", BAG[0] + n),)) for n in range(2)]
+    chosen = {"train.epochs": 1, "model.attention.instance_loss": instance_loss}
+    model, _ = fit_attention(load_recipe("dlbcl-mil", chosen), 2, cases, cases, tmp_path / "s.npz")
+    assert model.instance.bias.numpy().any() == (instance_loss > 0)
+    model.save(tmp_path / "head.keras")
+    assert keras.saving.load_model(tmp_path / "head.keras")(BAG).numpy() == pytest.approx(
+        model(BAG)
+    )

@@ -6,6 +6,7 @@ import keras
 import numpy as np
 import pytest
 from helpers import SMALL, tiles_of
+from tensorboard.backend.event_processing.event_accumulator import EventAccumulator
 
 import lymph_tf
 from lymph_tf.nets.epochs import run_epochs
@@ -105,3 +106,12 @@ def test_two_devices(tmp_path):
     script = Path(__file__).with_name("two_devices.py")
     done = subprocess.run([sys.executable, script, *shards], capture_output=True, text=True)
     assert done.returncode == 0, done.stderr[-3000:]
+
+
+def test_each_epoch_reaches_tensorboard_once_though_training_was_resumed(tmp_path):
+    with pytest.raises(KeyboardInterrupt):
+        fitted(tmp_path / "state.npz", [3, 1, 2, 2, 2], stop_at=2)
+    fitted(tmp_path / "state.npz", [3, 1, 2, 2, 2])
+    events = EventAccumulator(str(tmp_path / "tensorboard/validation")).Reload()
+    logged = [(e.step, tf.make_ndarray(e.tensor_proto)) for e in events.Tensors("epoch_loss")]
+    assert sorted(logged) == [(1, 3), (2, 1), (3, 2), (4, 2), (5, 2)]
