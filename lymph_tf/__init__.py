@@ -21,6 +21,7 @@ _HOMES = {verb: f"workflows.{verb}" for verb in (*_VERBS.split(), "compare", "tr
     "backbone": "nets.encoder",
     "count_nuclei": "slides.filters.cellularity",
     "draw_slide": "slides.synthetic",
+    "foundation_models": "workflows.recipes",
     "load_keras": "nets.classifier",
     "load_recipe": "settings.loading",
     "read_tiles": "workflows.read_tiles",
@@ -42,6 +43,7 @@ __all__ = [
     "evaluate",
     "explain",
     "fetch",
+    "foundation_models",
     "load_keras",
     "load_recipe",
     "nuclei",
@@ -75,7 +77,7 @@ if TYPE_CHECKING:
     from lymph_tf.workflows.nuclei import nuclei
     from lymph_tf.workflows.predict import predict
     from lymph_tf.workflows.read_tiles import read_tiles
-    from lymph_tf.workflows.recipes import recipes
+    from lymph_tf.workflows.recipes import foundation_models, recipes
     from lymph_tf.workflows.sweep import sweep
     from lymph_tf.workflows.tile import tile
     from lymph_tf.workflows.train import train

@@ -58,11 +58,18 @@ def demo(folder: Annotated[Path, Argument(metavar="DIR")], **options: Any) -> No
 
 @app.command()
 def recipes(name: Annotated[str | None, Argument(metavar="[NAME]")] = None) -> None:
-    """List the recipes, or print one to edit."""
+    """List the recipes and the foundation models, or print a recipe to edit."""
     if name:
         print(lymph_tf.recipes(name), end="")
     else:
         printing.table(lymph_tf.recipes().items())
+        print("\nFoundation models, for --set model.backbone=NAME:\n")
+        header = ("name", "licence", "gated", "GFLOP a tile", "GB a worker", "hub id")
+        rows = [
+            (m.name, m.licence, m.gated, f"{m.gflop:.0f}", f"{m.worker_gb:.1f}", m.hub_id)
+            for m in lymph_tf.foundation_models()
+        ]
+        printing.table([header, *rows])
 
 
 @app.command()
@@ -232,7 +239,7 @@ def _shown(value: object) -> str:
 
 @app.command()
 def fetch(recipe: o.Recipe = "default", set: o.Set = None) -> None:
-    """Download a recipe's weights, for machines without internet."""
+    """Download a recipe's weights, and StarDist's, for machines without internet."""
     print(lymph_tf.fetch(recipe, set=set) or "This recipe needs no weights.")
 
 

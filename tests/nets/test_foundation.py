@@ -4,6 +4,8 @@ import json
 import os
 import pickle
 import shutil
+import subprocess
+import sys
 import zipfile
 from dataclasses import replace
 
@@ -191,3 +193,10 @@ def test_check_finds_a_wrong_checkpoint_and_plans_from_the_real_shape(sheet, mon
     monkeypatch.setattr("lymph_tf.extraction.encoders.free_memory", lambda: 8e9)
     with pytest.raises(lymph_tf.InputError, match=r"needs about 12\.0 GB"):
         lymph_tf.check(sheet, set=untrained, device="cpu")
+
+
+def test_recipes_lists_each_model_with_its_terms_and_cost():
+    command = [sys.executable, "-m", "lymph_tf", "recipes"]
+    lines = subprocess.run(command, capture_output=True, text=True, check=True).stdout.splitlines()
+    (row,) = (line for line in lines if line.startswith("virchow2"))
+    assert " ".join(row.split()) == "virchow2 CC BY-NC-ND yes 341 3.4 paige-ai/Virchow2"
