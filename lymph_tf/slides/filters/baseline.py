@@ -1,6 +1,7 @@
 """What is normal on one slide: the colour of its glass, and the hue and depth of its stain."""
 
 from dataclasses import dataclass
+from functools import cached_property
 
 import cv2
 import numpy as np
@@ -9,16 +10,16 @@ from numpy.typing import NDArray
 from lymph_tf.slides.readers.slide import Pixels, resize
 
 _WORKING_SIDE = 384  # pixels: enough for a median, and a millisecond's work
-_WHITE = 243  # the glass of a well-balanced scan, for which the filters' limits were set
-_UNSCANNED_FROM = 253
+_UNSCANNED_FROM = 253  # white, less what JPEG takes
 _FLAT = 5  # grey levels between neighbours: noise stays under it, and tissue does not
 _LEAST_GLASS = 0.01  # share of the picture
 _DIMMEST_GLASS = 140  # a flat area that is darker is ink or the shadow of a coverslip
 _STRONGEST_CAST = 0.62  # of a lamp's weakest channel to its strongest; ink is more coloured
 _PINKEST_GLASS = 48  # red + blue - 2 x green; a flat area that is pinker is pale tissue
 _NEUTRAL = 6  # grey levels between channels, within which glass needs no correction
-_DIMMEST_NEUTRAL = 225
-_BLACK_INK = 70
+_DIMMEST_NEUTRAL = 230  # the filters' limits were set on glass from this to 255
+_MOST_LIGHTER = 0.05  # share of a patch; sharpening draws a thin halo round dark things
+_BLACK_INK = 70  # no channel of it is lighter
 _LEAST_TISSUE = 64  # pixels, for a median
 
 
@@ -26,15 +27,29 @@ _LEAST_TISSUE = 64  # pixels, for a median
 class Baseline:
     """A slide's own colours, against which the filters judge its tiles."""
 
-    gains: Pixels | None = None  # a look-up table that turns the glass neutral, if it is not
+    glass: tuple[float, float, float] | None = None  # RGB, if it is tinted or dim
     redness: float | None = None  # the tissue's median of red less blue, if it is of one slide
     green: float | None = None  # the tissue's median of green, which both stains absorb most
 
     def balanced(self, pixels: Pixels) -> Pixels:
         """Show pixels as they would be under a white lamp and on clear glass."""
-        if self.gains is None:
+        if self.glass is None:
             return pixels
-        return np.asarray(cv2.LUT(pixels, self.gains))
+        return np.asarray(cv2.LUT(pixels, self._gains))
+
+    def could_light(self, patch: Pixels) -> bool:
+        """Tell whether a patch could be of this slide, on which nothing outshines the glass."""
+        if self.glass is None:
+            return True
+        green = patch[::4, ::4, 1]
+        lighter = (green > self.glass[1] + 2 * _FLAT) & (green < _UNSCANNED_FROM)
+        return bool(lighter.mean() < _MOST_LIGHTER)
+
+    @cached_property
+    def _gains(self) -> Pixels:
+        glass = np.array(self.glass)
+        table = np.arange(256)[:, None] * max(_DIMMEST_NEUTRAL, glass.max()) / glass
+        return np.asarray(table.round().clip(0, 255), np.uint8)[None]
 
 
 def tissue_mask(pixels: Pixels) -> NDArray[np.bool_]:
@@ -49,7 +64,9 @@ def find_baseline(overview: Pixels) -> Baseline:
     white = _glass(small)
     if white is None:
         white = _lamp(small)
-    glass_only = Baseline(_gains(white))
+    glass_only = Baseline()
+    if white is not None and (np.ptp(white) > _NEUTRAL or white.min() < _DIMMEST_NEUTRAL):
+        glass_only = Baseline(tuple(white.tolist()))
     balanced = glass_only.balanced(small)
     red, green, blue = balanced.astype(np.int16).transpose(2, 0, 1)
     # Ink must not set the standard that it is judged by.
@@ -58,7 +75,7 @@ def find_baseline(overview: Pixels) -> Baseline:
     if np.count_nonzero(tissue) < _LEAST_TISSUE:
         return glass_only
     redness = np.median((red - blue)[tissue])
-    return Baseline(glass_only.gains, float(redness), float(np.median(green[tissue])))
+    return Baseline(glass_only.glass, float(redness), float(np.median(green[tissue])))
 
 
 def reduced(overview: Pixels) -> Pixels:
@@ -104,10 +121,3 @@ def _could_be_glass(colours: NDArray[np.generic]) -> NDArray[np.bool_]:
     weakest, strongest = channels.min(axis=0), channels.max(axis=0)
     bright = (weakest >= _DIMMEST_GLASS) & (weakest >= _STRONGEST_CAST * strongest)
     return np.asarray(bright & (red + blue - 2 * green <= _PINKEST_GLASS))
-
-
-def _gains(white: NDArray[np.float64] | None) -> Pixels | None:
-    if white is None or (np.ptp(white) <= _NEUTRAL and white.min() >= _DIMMEST_NEUTRAL):
-        return None
-    table = np.arange(256)[:, None] * max(_WHITE, white.max()) / white
-    return np.asarray(table.round().clip(0, 255), np.uint8)[None]

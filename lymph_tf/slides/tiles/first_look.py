@@ -9,13 +9,15 @@ from lymph_tf.errors import SlideError
 from lymph_tf.settings.settled import SettledTiles
 from lymph_tf.slides.filters.baseline import Baseline, find_baseline, reduced
 from lymph_tf.slides.filters.fill import without_fill
-from lymph_tf.slides.filters.staining import is_immunostain, require_brightfield
-from lymph_tf.slides.readers.slide import Box, Pixels, Slide
+from lymph_tf.slides.filters.quality import Verdict, screen_tile
+from lymph_tf.slides.filters.staining import is_immunostain, require_brightfield, shows_dab
+from lymph_tf.slides.readers.slide import Box, Pixels, Slide, resize
 from lymph_tf.slides.tiles.open_files import OpenFiles
 from lymph_tf.slides.tiles.overview import Overview, make_overview
 
 _SAMPLED_PATCHES = 12  # enough to meet some glass, and little beside reading a case
-_PATCH_SIDE = 96
+_PATCH_SIDE = 96  # pixels, at which glass is still flat and tissue is not
+_HUE_SIDE = 32  # pixels, which are enough to count hues
 
 
 class FirstLook(NamedTuple):
@@ -48,7 +50,20 @@ def look_at_patches(files: OpenFiles, numbers: list[int], settings: SettledTiles
     require_brightfield(np.hstack(scanned))
     baseline, immunostain = _judge_colours(np.hstack(pictures), settings)
     # The patches may be of several slides, so no one stain is taken for the standard of all.
-    return FirstLook(Baseline(baseline.gains), immunostain)
+    return FirstLook(Baseline(baseline.glass), immunostain)
+
+
+def screen_patch(
+    tile: Pixels, settings: SettledTiles, source_mpp: float, look: FirstLook
+) -> Verdict:
+    """Screen a tile of a folder, which may be of another slide than the sample was."""
+    baseline = look.baseline if look.baseline.could_light(tile) else Baseline()
+    verdict = screen_tile(tile, settings, source_mpp, baseline)
+    if verdict == Verdict.BACKGROUND or not settings.artifacts:
+        return verdict
+    if look.immunostain or shows_dab(baseline.balanced(resize(tile, _HUE_SIDE, _HUE_SIDE))):
+        return Verdict.IMMUNOSTAIN
+    return verdict
 
 
 def as_tiled(slide: Slide, pixels: Pixels, settings: SettledTiles) -> Pixels:

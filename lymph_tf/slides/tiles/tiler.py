@@ -15,7 +15,6 @@ from lymph_tf.settings.settled import SettledTiles
 from lymph_tf.slides.colour.stain import Recolour, fit_stain
 from lymph_tf.slides.filters.cellularity import count_nuclei
 from lymph_tf.slides.filters.quality import Verdict, screen_tile
-from lymph_tf.slides.filters.staining import shows_dab
 from lymph_tf.slides.readers.slide import Box, CorruptBlockError, Pixels, mirror_out, resize
 from lymph_tf.slides.source import (
     MOST_NOTES,
@@ -27,7 +26,13 @@ from lymph_tf.slides.source import (
 )
 from lymph_tf.slides.tiles import contact_sheet, grid
 from lymph_tf.slides.tiles.damage import clearly_readable, count_damage
-from lymph_tf.slides.tiles.first_look import FirstLook, as_tiled, look_at_patches, look_at_slide
+from lymph_tf.slides.tiles.first_look import (
+    FirstLook,
+    as_tiled,
+    look_at_patches,
+    look_at_slide,
+    screen_patch,
+)
 from lymph_tf.slides.tiles.open_files import OpenFiles
 from lymph_tf.slides.tiles.survey import THUMBNAIL, Survey, Tiles, new_tiles, to_jpeg
 
@@ -252,13 +257,11 @@ class Tiler:
         return tile if verdict == Verdict.KEPT else None
 
     def _screen(self, file: int, tile: Pixels, source_mpp: float) -> Verdict:
-        baseline, immunostain = self._looks[file]
-        verdict = screen_tile(tile, self._settings, source_mpp, baseline)
-        if self._is_folder and self._settings.artifacts and verdict != Verdict.BACKGROUND:
-            small = baseline.balanced(resize(tile, THUMBNAIL, THUMBNAIL))
-            if immunostain or shows_dab(small):
-                self._note_immunostain(file)
-                return Verdict.IMMUNOSTAIN
+        if not self._is_folder:
+            return screen_tile(tile, self._settings, source_mpp, self._looks[file].baseline)
+        verdict = screen_patch(tile, self._settings, source_mpp, self._looks[file])
+        if verdict == Verdict.IMMUNOSTAIN:
+            self._note_immunostain(file)
         return verdict
 
     def _note_immunostain(self, file: int) -> None:
