@@ -9,6 +9,7 @@ from PIL import Image
 from lymph_tf.settings.settled import SettledTiles
 from lymph_tf.slides.colour.stain import DENSITY, STAINS, UNMIX, remix
 from lymph_tf.slides.filters.quality import Verdict
+from lymph_tf.slides.filters.staining import is_immunostain
 from lymph_tf.slides.source import Source
 from lymph_tf.slides.tiles.tiler import Tiler
 
@@ -92,6 +93,18 @@ def test_an_immunostain_is_named_and_has_no_tiles(tmp_path, positive, cast):
     found = survey(write_tiff(tmp_path / "a.tif", tinted(on_glass(immunostained(positive)), cast)))
     assert not len(found.kept) and found.counts()[Verdict.IMMUNOSTAIN] >= 24
     assert "not H&E" in found.notes[0]
+
+
+def test_an_immunostain_is_told_where_its_two_colours_blend():
+    blended = cv2.resize(
+        immunostained(768), None, fx=1 / 32, fy=1 / 32, interpolation=cv2.INTER_AREA
+    )
+    assert is_immunostain(blended)
+
+
+def test_a_dim_field_without_glass_is_no_immunostain_under_a_warm_lamp(tmp_path):
+    faded = remix(tissue("small-cell"), STAINS * [1, 0.4, 1] @ UNMIX)
+    assert len(kept(write_tiff(tmp_path / "a.tif", tinted(faded, (0.75, 0.68, 0.54))))) == 96
 
 
 def test_an_immunostain_is_read_when_the_filters_are_off(tmp_path):

@@ -31,7 +31,7 @@ def scaled(mpp=0.5):
 def write_ome(path, *images):
     with tifffile.TiffWriter(path, ome=True) as tiff:
         for pixels, metadata in images:
-            tiff.write(pixels, tile=(64, 64), photometric="rgb", metadata=dict(metadata))
+            tiff.write(pixels, tile=(64, 64), metadata=dict(metadata))
     return path
 
 
@@ -49,6 +49,7 @@ def test_every_scene_is_tiled_in_one_frame_without_the_label(tmp_path):
         (large, scaled()),
         (LABEL, {}),
         (LABEL, scaled(8)),
+        (LABEL[:99, :, 1], scaled()),
     )
     tiles, frame = tiles_of(path), whole(path)
     assert len(tiles) == 5 * 5 + 3 * 2
@@ -98,6 +99,14 @@ def test_the_plane_in_focus_is_read(tmp_path, form):
         for plane in planes[1:]:
             write_tiff(path, plane, None, append=True, **aperio)
     assert (whole(path) == sharp).all() and len(tiles_of(path)) == 6
+
+
+def test_focal_planes_that_openslide_reads_are_not_taken_for_levels(tmp_path):
+    aperio = {"description": "Aperio Image Library\n192x128|MPP = 0.5", "compression": 33005}
+    first = tissue()[:128, :192]
+    for plane in (first, cv2.GaussianBlur(first, (0, 0), 4)):
+        write_tiff(tmp_path / "a.svs", plane, None, append=True, **aperio)
+    assert np.abs(whole(tmp_path / "a.svs") - first.astype(int)).mean() < 1
 
 
 def test_a_vms_slide_is_one_case_and_its_label_is_never_opened(tmp_path):

@@ -33,18 +33,18 @@ def read_drawing(path: Path) -> Drawing:
         drawing = _read(path, status.st_size, status.st_ctime_ns)
     except (FileNotFoundError, PermissionError, IsADirectoryError) as error:
         raise SlideError(
-            f"its annotations {path} cannot be read ({error.strerror}). Check the path"
+            f"its annotations {path.name} cannot be read ({error.strerror}). Check the path"
         ) from error
     except Exception as error:  # zlib, the two parsers and GEOS each have errors of their own
         cause = str(error)
         if isinstance(error, AttributeError | LookupError | TypeError):
             cause = "a shape is incomplete"
         raise SlideError(
-            f"its annotations {path} cannot be read ({cause}). Export them again as {_FORMATS}"
+            f"its annotations {path.name} cannot be read ({cause}). Export them again as {_FORMATS}"
         ) from error
     if drawing is None:
         raise NotAnnotationsError(
-            f"its annotations {path} are in no known format. Export them as {_FORMATS}"
+            f"its annotations {path.name} are in no known format. Export them as {_FORMATS}"
         )
     return drawing
 

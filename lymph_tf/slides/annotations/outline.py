@@ -59,19 +59,21 @@ def read_outline(
     elif areas and not region:
         outline &= union(_present(path, areas, "every core"))
     if not outline.area:
-        raise SlideError(f"its annotations {path} enclose none of it. Check that they are its own")
+        raise SlideError(
+            f"its annotations {path.name} enclose none of it. Check that they are its own"
+        )
     return outline - union(holes) if holes else outline
 
 
 def _require_usable(path: Path, drawing: Drawing, slide: Slide) -> None:
     if not drawing.shapes:
         raise SlideError(
-            f"its annotations {path} hold no drawn area: open lines, points, tiles and detections "
+            f"its annotations {path.name} hold no drawn area: open lines, points, tiles and detections "
             "do not count. Draw closed outlines"
         )
     if len(slide.scenes) > 1:
         raise SlideError(
-            f"it has {len(slide.scenes)} scenes, and its annotations {path} do not say which they "
+            f"it has {len(slide.scenes)} scenes, and its annotations {path.name} do not say which they "
             "were drawn on. Export that scene as a file of its own"
         )
 
@@ -84,7 +86,7 @@ def _to_pixels(path: Path, frame: Frame, slide: Slide) -> list[float]:
         return [1, 0, 0, 1, slide.bounds.x, slide.bounds.y]
     if slide.stage_centre is None or slide.mpp is None or not all(slide.mpp):
         raise SlideError(
-            f"its annotations {path} are measured on the scanner's stage, and it does not say "
+            f"its annotations {path.name} are measured on the scanner's stage, and it does not say "
             "where it lay there. Give the NDPI file that they were drawn on"
         )
     across, down = (1 / (1000 * mpp) for mpp in slide.mpp)
@@ -125,11 +127,11 @@ def _present(path: Path, shapes: Sequence[Shape], which: str) -> list[Shape]:
     present = [shape for shape in shapes if not shape.missing]
     if not present:
         raise SlideError(
-            f"its annotations {path} mark {which} as missing. Delete the row, or clear the mark"
+            f"its annotations {path.name} mark {which} as missing. Delete the row, or clear the mark"
         )
     return present
 
 
 def _not_found(path: Path, wanted: str, known: set[str]) -> SlideError:
     listed = ", ".join(sorted(known - {""})[:_MOST_LISTED]) or "none"
-    return SlideError(f"its annotations {path} have no {wanted}. Use one of: {listed}")
+    return SlideError(f"its annotations {path.name} have no {wanted}. Use one of: {listed}")

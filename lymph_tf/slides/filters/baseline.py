@@ -63,7 +63,7 @@ def find_baseline(overview: Pixels) -> Baseline:
     small = reduced(overview)
     white = _glass(small)
     if white is None:
-        white = _lamp(small)
+        white = _lamp(overview)
     glass_only = Baseline()
     if white is not None and (np.ptp(white) > _NEUTRAL or white.min() < _DIMMEST_NEUTRAL):
         glass_only = Baseline(tuple(white.tolist()))
@@ -106,14 +106,17 @@ def _glass(picture: Pixels) -> NDArray[np.float64] | None:
 
 def _lamp(picture: Pixels) -> NDArray[np.float64] | None:
     """Take the lightest gaps in the tissue for the lamp, if no stain could give their colour."""
-    scanned = picture[picture.min(axis=2) < _UNSCANNED_FROM]
+    step = max(1, int((picture.shape[0] * picture.shape[1]) ** 0.5 / _WORKING_SIDE))
+    pixels = picture[::step, ::step].reshape(-1, 3)  # averaging would close the gaps
+    scanned = pixels[pixels.min(axis=1) < _UNSCANNED_FROM]
     if not len(scanned):
         return None
     lightest = np.percentile(scanned, 99.5, axis=0)
     red, green, blue = lightest
-    if green > min(red, blue) + _NEUTRAL and _could_be_glass(lightest[None])[0]:
-        return np.asarray(lightest)
-    return None
+    if lightest.max() < _DIMMEST_GLASS or green <= min(red, blue) + _NEUTRAL:
+        return None
+    lightest *= max(1, _DIMMEST_NEUTRAL / lightest.max())  # gaps give its hue, not its strength
+    return np.asarray(lightest) if _could_be_glass(lightest[None])[0] else None
 
 
 def _could_be_glass(colours: NDArray[np.generic]) -> NDArray[np.bool_]:

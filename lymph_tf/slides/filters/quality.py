@@ -81,7 +81,7 @@ def _spoiled_cells(pixels: Pixels, cell: int, baseline: Baseline) -> dict[Verdic
     planes = cv2.split(pixels)
     chroma = cv2.max(cv2.absdiff(planes[0], planes[1]), cv2.absdiff(planes[2], planes[1]))
     red, green, blue = resize(pixels, count, count).astype(np.int16).transpose(2, 0, 1)
-    lightest = planes[1].reshape(count, cell, -1).max(axis=1).reshape(count, count, -1).max(axis=2)
+    lightest = cv2.dilate(planes[1], np.ones((cell, cell), np.uint8), anchor=(0, 0))[::cell, ::cell]
     pen = _inked(red, green, blue, lightest - green < _FLAT, baseline)
     usual_green = _DEEP_STAIN if baseline.green is None else baseline.green
     no_light = lightest < min(_FOLD_LIGHT, _FOLD_TO_STAIN * usual_green)

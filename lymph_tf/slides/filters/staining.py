@@ -4,6 +4,7 @@ from typing import NamedTuple
 
 import cv2
 import numpy as np
+from numpy.typing import NDArray
 
 from lymph_tf.errors import SlideError
 from lymph_tf.slides.colour.stain import DENSITY
@@ -17,7 +18,7 @@ _LEAST_EOSIN = 0.07  # the sine of a colour's angle to that plane
 _LEAST_STAINED = 0.002  # share of a picture: a needle biopsy on a whole slide has more
 _LEAST_BROWN, _MOST_PINK_WITH_BROWN = 0.05, 0.1  # shares of the stained pixels
 _MOST_PINK_WITHOUT_BROWN = 0.005  # a counterstain alone is near a very blue H&E, so be sure,
-_MOST_DEEP_BLUE = 0.25  # and it is kept faint, so as not to hide the brown
+_MOST_DEEP = 0.25  # and it is kept faint, so as not to hide the brown
 
 
 def require_brightfield(overview: Pixels) -> None:
@@ -40,25 +41,22 @@ def require_brightfield(overview: Pixels) -> None:
 
 
 class _Stained(NamedTuple):
-    """The shares of a picture that have each stain's colour."""
+    """The shares of a picture that have each hue."""
 
     pink: float
     brown: float
     blue: float
-    deep_blue: float  # part of the blue
-
-    @property
-    def total(self) -> float:
-        return self.pink + self.brown + self.blue
+    dull: float  # brown and blue, blended by a coarse overview; a faded H&E has it too
+    deep: float  # the dark part of the blue and the dull
 
 
 def is_immunostain(balanced: Pixels) -> bool:
     """Tell whether a slide lacks eosin: it has DAB, or only the haematoxylin counterstain."""
     stained = _stained(balanced)
-    total = stained.total
+    total = stained.pink + stained.brown + stained.blue + stained.dull
     if total < _LEAST_STAINED:
         return False
-    faint = stained.deep_blue < _MOST_DEEP_BLUE * total
+    faint = stained.deep < _MOST_DEEP * total
     return _is_dab(stained) or (faint and stained.pink < _MOST_PINK_WITHOUT_BROWN * total)
 
 
@@ -69,21 +67,29 @@ def shows_dab(balanced: Pixels) -> bool:
 
 
 def _is_dab(stained: _Stained) -> bool:
-    total = stained.total
+    total = stained.pink + stained.brown + stained.blue
     return stained.brown > _LEAST_BROWN * total and stained.pink < _MOST_PINK_WITH_BROWN * total
 
 
 def _stained(balanced: Pixels) -> _Stained:
     """Sort pixels by their hue. Glass, grey, black and green ink fall in no class."""
-    density = np.maximum(DENSITY[balanced.reshape(-1, 3)] - _GLASS_DENSITY, 0)
-    red, green, blue = density.T
+    density = np.maximum(cv2.LUT(balanced, DENSITY).reshape(-1, 3) - _GLASS_DENSITY, 0)
+    red, green, blue = np.ascontiguousarray(density.T)
     visible = (green > 0.15) & (np.minimum(red, blue) < 1.6)  # darker than glass, and not black
     eosin = density @ _TOWARDS_EOSIN > _LEAST_EOSIN * np.sqrt(red**2 + green**2 + blue**2)
-    is_brown = (blue > 1.1 * green) & (green > 1.25 * red) & (blue - red > 0.2)
-    is_blue = (red > 1.4 * blue) & (green > 0.75 * red)
+    no_eosin = visible & ~eosin
+    is_blue = no_eosin & (red > 1.4 * blue) & (green > 0.75 * red)
+    brownish = no_eosin & (blue > 0.8 * green) & (green > 1.25 * red) & (green - red > 0.08)
+    is_brown = brownish & (blue > 1.1 * green) & (blue - red > 0.2)
+    is_dull = brownish & ~is_brown
+
+    def share(mask: NDArray[np.bool_]) -> float:
+        return np.count_nonzero(mask) / mask.size
+
     return _Stained(
-        pink=float(np.mean(visible & eosin)),
-        brown=float(np.mean(visible & ~eosin & is_brown)),
-        blue=float(np.mean(visible & ~eosin & is_blue)),
-        deep_blue=float(np.mean(visible & ~eosin & is_blue & (green > 0.7))),
+        pink=share(visible & eosin),
+        brown=share(is_brown),
+        blue=share(is_blue),
+        dull=share(is_dull),
+        deep=share((is_blue | is_dull) & (green > 0.7)),
     )

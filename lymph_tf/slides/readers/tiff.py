@@ -42,7 +42,8 @@ def open_tiff(path: Path) -> Slide:
 
 def _read_scans(tiff: tifffile.TiffFile) -> Slide:
     images, lock = find_images(tiff), threading.Lock()
-    scans = _choose_scans(images)
+    # A grey image beside a larger one is a mask or a focus map.
+    scans = _choose_scans([images[0], *filter(_has_colour, images[1:])])
     scenes: list[Slide] = []
     seen: list[Slide] = []
     for image in scans:
@@ -77,6 +78,10 @@ def _choose_scans(images: list[Image]) -> list[Image]:
             )
         return scans
     return [main, *(image for image in images[1:] if _is_stored_like(image, main))]
+
+
+def _has_colour(image: Image) -> bool:
+    return bool(len(image.levels[0]) * image.page.samplesperpixel >= 3)
 
 
 def _is_large(image: Image, main: Image) -> bool:

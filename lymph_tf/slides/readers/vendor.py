@@ -55,16 +55,21 @@ class VendorSlide(Slide):
         try:
             with self._handle() as handle:
                 properties = dict(handle.properties)
-                self.levels = pyramid(list(handle.level_dimensions))
+                sizes = handle.level_dimensions
                 self._downsamples = handle.level_downsamples
                 if handle.color_profile is not None:
                     self.icc = handle.color_profile.tobytes()
         except (openslide.OpenSlideError, OSError) as error:
             self.close()
             raise SlideError(_why_refused(path, error)) from error
+        # OpenSlide gives each focal plane of an SVS file as one more level of the same size.
+        self._numbers = [sizes.index(size) for size in dict.fromkeys(sizes)]
+        self.levels = pyramid([sizes[number] for number in self._numbers])
+        if (planes := sizes.count(sizes[0])) > 1:
+            self.notes = (f"it has {planes} focal planes, of which the first was read",)
         keys = ("openslide.mpp-x", "openslide.mpp-y")
-        if sizes := [float(properties[key]) for key in keys if key in properties]:
-            self.mpp = (sizes[0], sizes[-1])
+        if stated := [float(properties[key]) for key in keys if key in properties]:
+            self.mpp = (stated[0], stated[-1])
         keys = ("hamamatsu.XOffsetFromSlideCentre", "hamamatsu.YOffsetFromSlideCentre")
         if all(key in properties for key in keys):
             self.stage_centre = float(properties[keys[0]]), float(properties[keys[1]])
@@ -96,10 +101,11 @@ class VendorSlide(Slide):
         self._idle.append(handle)
 
     def read_level(self, level: int, x: int, y: int, width: int, height: int) -> Pixels:
-        origin = (round(x * self._downsamples[level]), round(y * self._downsamples[level]))
+        number = self._numbers[level]
+        origin = (round(x * self._downsamples[number]), round(y * self._downsamples[number]))
         try:
             with self._handle() as handle:
-                return over_glass(np.asarray(handle.read_region(origin, level, (width, height))))
+                return over_glass(np.asarray(handle.read_region(origin, number, (width, height))))
         except openslide.OpenSlideError as error:
             if _UNSUPPORTED_CODEC.search(str(error)):
                 raise SlideError(_why_refused(self._path, error)) from error

@@ -17,6 +17,7 @@ from lymph_tf.slides.tiles.overview import Overview, make_overview
 
 _SAMPLED_PATCHES = 12  # enough to meet some glass, and little beside reading a case
 _PATCH_SIDE = 96  # pixels, at which glass is still flat and tissue is not
+_MOST_STEP = 8  # a larger file is averaged first, so as to read little of it
 _HUE_SIDE = 32  # pixels, which are enough to count hues
 
 
@@ -43,7 +44,7 @@ def look_at_patches(files: OpenFiles, numbers: list[int], settings: SettledTiles
     for position in np.linspace(0, len(numbers) - 1, min(len(numbers), _SAMPLED_PATCHES)):
         # A damaged patch is reported when its tiles are read.
         with suppress(SlideError), files.borrow(numbers[int(position)]) as part:
-            scanned.append(part.slide.read(part.slide.bounds, _PATCH_SIDE, _PATCH_SIDE))
+            scanned.append(_sampled(part.slide))
             pictures.append(as_tiled(part.slide, scanned[-1], settings))
     if not pictures:
         return FirstLook(Baseline())
@@ -51,6 +52,13 @@ def look_at_patches(files: OpenFiles, numbers: list[int], settings: SettledTiles
     baseline, immunostain = _judge_colours(np.hstack(pictures), settings)
     # The patches may be of several slides, so no one stain is taken for the standard of all.
     return FirstLook(Baseline(baseline.glass), immunostain)
+
+
+def _sampled(slide: Slide) -> Pixels:
+    """Picture a patch by some of its pixels, since their averages would hide its light gaps."""
+    step = int(np.clip(min(slide.bounds[2:]) // _PATCH_SIDE, 1, _MOST_STEP))
+    pixels = slide.read(slide.bounds, step * _PATCH_SIDE, step * _PATCH_SIDE)
+    return np.ascontiguousarray(pixels[::step, ::step])
 
 
 def screen_patch(
