@@ -1,6 +1,7 @@
 """Slides of several scenes, focal planes or files, and what a folder holds."""
 
 import json
+import random
 
 import cv2
 import numpy as np
@@ -164,6 +165,22 @@ def test_a_dicom_series_is_one_slide_with_or_without_a_suffix(tmp_path, suffix):
     assert len({slide_identity(path) for path in (label, fine, coarse)}) == 1
     assert slide_identity(other) != slide_identity(fine)
     assert (whole(label) == pixels).all() and len(tiles_of(coarse)) == 8
+
+
+@pytest.mark.filterwarnings("ignore")  # pydicom remarks on the damage
+@pytest.mark.parametrize("name", ["a.dcm", "a.vms"])
+def test_a_damaged_index_or_dicom_file_is_still_listed(tmp_path, name):
+    path, chance = tmp_path / name, random.Random(0)
+    sound = b"[Virtual Microscope Specimen]\nImageFile=b.jpg\nMacroImage=C:\\scans\\c.jpg\n"
+    if name == "a.dcm":
+        sound = write_dicom(path, LABEL[:64, :64], "1.2.3").read_bytes()[:700]
+    for _ in range(100):
+        data = bytearray(sound)
+        for place in chance.sample(range(len(data)), 4):
+            data[place] = chance.randrange(256)
+        path.write_bytes(data)
+        assert find_images(tmp_path) == ([path], [])
+        assert companions(path) == [] and slide_identity(path)
 
 
 def test_a_label_that_was_exported_beside_its_slide_is_skipped(tmp_path):

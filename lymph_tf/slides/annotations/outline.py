@@ -68,13 +68,13 @@ def read_outline(
 def _require_usable(path: Path, drawing: Drawing, slide: Slide) -> None:
     if not drawing.shapes:
         raise SlideError(
-            f"its annotations {path.name} hold no drawn area: open lines, points, tiles and detections "
-            "do not count. Draw closed outlines"
+            f"its annotations {path.name} hold no drawn area: open lines, points, tiles and "
+            "detections do not count. Draw closed outlines"
         )
     if len(slide.scenes) > 1:
         raise SlideError(
-            f"it has {len(slide.scenes)} scenes, and its annotations {path.name} do not say which they "
-            "were drawn on. Export that scene as a file of its own"
+            f"it has {len(slide.scenes)} scenes, and its annotations {path.name} do not say which "
+            "they were drawn on. Export that scene as a file of its own"
         )
 
 
@@ -127,7 +127,7 @@ def _present(path: Path, shapes: Sequence[Shape], which: str) -> list[Shape]:
     present = [shape for shape in shapes if not shape.missing]
     if not present:
         raise SlideError(
-            f"its annotations {path.name} mark {which} as missing. Delete the row, or clear the mark"
+            f"its annotations {path.name} mark {which} as missing. Delete the row, or the mark"
         )
     return present
 
