@@ -10,7 +10,7 @@ from lymph_tf.settings.schema import AugmentSettings, DecisionSettings, ModelSet
 from lymph_tf.settings.settled import SettledTiles
 from lymph_tf.store.cache import key_of
 
-_TILING_VERSION = 2
+_TILING_VERSION = 3
 _FEATURES_VERSION = 1
 _GIVEN_FEATURES_VERSION = 2
 _SAMPLE_VERSION = 1
