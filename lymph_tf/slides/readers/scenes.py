@@ -56,6 +56,10 @@ class Scenes(Slide):
         for scan in self._scans:
             scan.close()
 
+    def limit_cache(self, size: int) -> None:
+        for scan in self._scans:
+            scan.limit_cache(size)
+
     def read_level(self, level: int, x: int, y: int, width: int, height: int) -> Pixels:
         _, _, shrink_x, shrink_y = self.levels[level]
         pixels = np.full((height, width, 3), UNSCANNED, np.uint8)

@@ -104,6 +104,9 @@ class Slide(ABC):
     def close(self) -> None:
         """Release the file and every pixel that was decoded."""
 
+    def limit_cache(self, size: int) -> None:  # noqa: B027 (a reader may have no cache)
+        """Keep about `size` bytes of decoded pixels for each level. Call it before reading."""
+
     @abstractmethod
     def read_level(self, level: int, x: int, y: int, width: int, height: int) -> Pixels:
         """Read the RGB pixels of a rectangle that is given in that level's own coordinates."""

@@ -124,6 +124,10 @@ class TiffSlide(Slide):
             blocks.close()
         self._tiff.close()
 
+    def limit_cache(self, size: int) -> None:
+        for blocks in self._blocks:
+            blocks.limit_cache(size)
+
     def _scanned(self) -> Box:
         """Find the bounds as OpenSlide, and so QuPath, gives them for a plain TIFF."""
         blocks, (width, height, _, _) = self._blocks[0], self.levels[0]

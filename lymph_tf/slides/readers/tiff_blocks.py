@@ -51,8 +51,11 @@ class Blocks:
             page.compression == COMPRESSION.JPEG and page.shaped[-1] == 3 and self.bits == 8
         )
         self._decode = page.decode
-        wanted = min(_CACHE_BYTES, 3 * page.imagewidth * (_CACHED_ROWS + self.height))
-        self.get = lru_cache(max(2, wanted // (3 * self.width * self.height)))(self._block)
+        self.limit_cache(min(_CACHE_BYTES, 3 * page.imagewidth * (_CACHED_ROWS + self.height)))
+
+    def limit_cache(self, size: int) -> None:
+        """Keep about this many bytes of decoded blocks."""
+        self.get = lru_cache(max(2, size // (3 * self.width * self.height)))(self._block)
 
     def close(self) -> None:
         """Drop the decoded blocks now: their cache refers back here, so would await collection."""

@@ -85,6 +85,11 @@ class VendorSlide(Slide):
             self._idle.pop().close()
         self._cache = openslide.OpenSlideCache(0)  # a cache is emptied only by dropping it
 
+    def limit_cache(self, size: int) -> None:
+        self._cache = openslide.OpenSlideCache(size * len(self.levels))
+        for handle in self._idle:
+            handle.set_cache(self._cache)
+
     @contextmanager
     def _handle(self) -> Iterator[openslide.OpenSlide]:
         """Lend a handle to one reader, since an error ruins it for every read that shares it."""
