@@ -4,7 +4,7 @@ import os
 from pathlib import Path
 
 import pytest
-from helpers import KINDS, SMALL, TUNED, once, tiny_encoder, write_sheet
+from helpers import CALLS, KINDS, SMALL, TUNED, VOTE, once, tiny_encoder, write_sheet
 
 import lymph_tf
 
@@ -58,14 +58,16 @@ def trained(folder, sheet, recipe, overrides):
 
 @pytest.fixture(scope="session")
 def vote_run(shared, sheet, small):
-    return trained(shared / "vote", sheet, "default", small | {"split.folds": 3})
+    return trained(shared / "vote", sheet, "default", small | VOTE)
 
 
 @pytest.fixture(scope="session")
 def attention_run(shared, sheet, small):
     short = {"train.epochs": 40, "train.learning_rate": 0.0005, "tile.min_nuclei": 2}
     short["train.views"] = 0
-    return trained(shared / "attention", sheet, "dlbcl-mil", small | short | {"split.folds": 2})
+    return trained(
+        shared / "attention", sheet, "dlbcl-mil", small | short | CALLS | {"split.folds": 2}
+    )
 
 
 @pytest.fixture(scope="session")

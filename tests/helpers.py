@@ -19,6 +19,9 @@ import lymph_tf
 ROOT = Path(__file__).parents[1]
 KINDS = ("small-cell", "follicular", "large-cell")
 SMALL = {"tile.mpp": 0.5, "tile.size": 64}
+# Fifteen cases are too few to earn a bound on wrong calls, so the threshold is set by hand.
+CALLS = {"decision.case_threshold": 0.6}
+VOTE = CALLS | {"model.pooling": "vote", "split.folds": 3}
 TUNED = SMALL | {
     "model.weights": "random",
     "train.epochs": 2,

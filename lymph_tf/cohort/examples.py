@@ -5,7 +5,11 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
+import numpy as np
+
+from lymph_tf.arrays import Array
 from lymph_tf.settings.schema import TrainSettings
+from lymph_tf.settings.settled import SettledTraining
 
 
 @dataclass(frozen=True)
@@ -14,20 +18,28 @@ class Example:
     tiles: int
     files: tuple[Path, ...]  # shards or features, one per sheet row
     views: tuple[tuple[Path, ...], ...] = ()  # the same, for each augmented view
+    site: str = ""
 
-    def used(self, cap: int | str | None) -> int:
-        return min(self.tiles, cap) if isinstance(cap, int) else self.tiles
+    def used(self, cap: int | None) -> int:
+        """Return how many of its tiles a fit takes."""
+        return min(self.tiles, cap or self.tiles)
 
 
 def class_weights(examples: Sequence[Example], settings: TrainSettings) -> dict[int, float]:
-    """The weight of one case of each class; they average 1 over the cases."""
+    """Return the weight of one case of each class; they average 1 over the cases."""
     sizes = Counter(example.label for example in examples)
     even = len(examples) / len(sizes)
     return {label: even / size if settings.balance else 1.0 for label, size in sizes.items()}
 
 
-def case_weights(examples: Sequence[Example], settings: TrainSettings) -> list[float]:
-    """The weight of one tile of each case; they average 1 over the tiles."""
+def calibration_weights(examples: Sequence[Example], settings: TrainSettings) -> Array:
+    """Return the weight of each case; they sum to 1."""
+    per_class = class_weights(examples, settings)
+    return np.array([per_class[example.label] / len(examples) for example in examples])
+
+
+def case_weights(examples: Sequence[Example], settings: SettledTraining) -> list[float]:
+    """Return the weight of one tile of each case; they average 1 over the tiles."""
     if not settings.balance:
         return [1.0] * len(examples)
     used = [example.used(settings.max_tiles_per_case) for example in examples]

@@ -1,16 +1,21 @@
-"""Stratified, seeded splits in which no case sits on two sides."""
+"""Stratified, seeded splits in which no case sits on two sides, and no site if that can be had."""
 
+import warnings
 from collections import Counter, defaultdict
 from collections.abc import Sequence
 from dataclasses import dataclass
 
 import numpy as np
 
+from lymph_tf.arrays import Array
 from lymph_tf.cohort.cases import Case
-from lymph_tf.errors import refuse
+from lymph_tf.cohort.examples import Example
+from lymph_tf.errors import InputError, refuse
 from lymph_tf.settings.settled import SettledSplit
 
 SETS = ("train", "validation", "test")
+_FEWEST_IN_A_CLASS = 3  # one each to train, validate and test on
+_INNER_FOLDS = 10  # with five, each inner model lacks so many sites that the bound is too gloomy
 
 
 @dataclass(frozen=True)
@@ -25,42 +30,34 @@ class Split:
             raise ValueError(f"case {shared[0]!r} is in two sets")
 
     def sets(self) -> dict[str, tuple[str, ...]]:
-        return {name: getattr(self, name) for name in SETS}
+        return {"train": self.train, "validation": self.validation, "test": self.test}
 
 
 def make_splits(cases: Sequence[Case], settings: SettledSplit, seed: int) -> list[Split]:
-    """`settings.validation` of `auto` sets no cases aside; the sheet's own split outranks all."""
+    """Split the cases. The sheet's own split outranks the settings.
+
+    A `settings.validation` of `auto` sets no cases aside, for a model that has inner folds.
+    """
     cases = sorted(cases, key=lambda case: case.id)  # the order of the sheet changes nothing
-    share = 0.0 if settings.validation == "auto" else settings.validation
-    random = np.random.default_rng(seed)
-    sizes = Counter(case.label for case in cases)
+    sizes, random = Counter(case.label for case in cases), np.random.default_rng(seed)
     if len(sizes) < 2:
-        refuse([f"The sheet has one class only ({', '.join(sizes)}). Add cases of another."])
-    if any(case.split for case in cases):
-        tests = [_from_sheet(cases)]
-    elif settings.by == "site":
-        tests = _by_site(cases, settings.folds, seed)
-    else:
-        refuse(
-            f"Class {label!r} has {count} case{'s' * (count > 1)}, too few to train, validate and "
-            "test on. Add cases so that it has at least 3, or remove the class."
-            for label, count in sizes.items()
-            if count < 3
+        raise InputError(
+            f"The sheet has one class only ({', '.join(sizes)}). Add cases of another."
         )
-        if settings.folds > 1 and settings.method == "kfold":
-            if settings.folds > len(cases):
-                refuse(
-                    [f"{len(cases)} cases cannot fill {settings.folds} folds. Lower split.folds."]
-                )
-            tests = deal(cases, settings.folds, random)
-        else:
-            tests = [_draw(cases, sizes, settings.test, 2, random) for _ in range(settings.folds)]
+    if any(case.split for case in cases):
+        tests = [_tests_from_sheet(cases)]
+    elif settings.by == "site":
+        tests = _tests_by_site(cases, settings, seed)
+    else:
+        tests = _tests_by_case(cases, settings, random)
     splits = []
     for test in tests:
         rest = [case for case in cases if case.id not in test]
         validation = {case.id for case in rest if case.split == "validation"}
-        if share and not validation:
-            validation = _draw(rest, sizes, share, 1, random)
+        if settings.validation != "auto" and not validation:
+            share = settings.validation * len(cases) / max(1, len(rest))
+            validation = _validation_by_site(rest, share, seed)
+            validation = validation or _draw(rest, sizes, settings.validation, 1, random)
         train = [case for case in rest if case.id not in validation]
         counts = Counter(case.label for case in train)
         refuse(
@@ -75,17 +72,49 @@ def make_splits(cases: Sequence[Case], settings: SettledSplit, seed: int) -> lis
     return splits
 
 
+def deal(cases: Sequence[Case], folds: int, random: np.random.Generator) -> list[set[str]]:
+    """Return stratified folds: the cases are dealt out like cards, one class after another."""
+    ordered = [case.id for own in _shuffled_classes(cases, random) for case in own]
+    return [set(ordered[fold::folds]) for fold in range(folds)]
+
+
+def _tests_from_sheet(cases: Sequence[Case]) -> set[str]:
+    problems = [
+        f"Case {case.id!r} has no split. Fill the sheet's split column on every row, or delete it."
+        for case in cases
+        if not case.split
+    ]
+    test = {case.id for case in cases if case.split == "test"}
+    if not test:
+        problems.append("The sheet's split column has no test case. Mark some as test.")
+    refuse(problems)
+    return test
+
+
+def _tests_by_case(
+    cases: Sequence[Case], settings: SettledSplit, random: np.random.Generator
+) -> list[set[str]]:
+    sizes = Counter(case.label for case in cases)
+    refuse(
+        f"Class {label!r} has {count} {'case' if count == 1 else 'cases'}, too few to train, "
+        f"validate and test on. Give it at least {_FEWEST_IN_A_CLASS} cases, or remove the class."
+        for label, count in sizes.items()
+        if count < _FEWEST_IN_A_CLASS
+    )
+    if settings.folds == 1 or settings.method == "holdout":
+        return [_draw(cases, sizes, settings.test, 2, random) for _ in range(settings.folds)]
+    if settings.folds > len(cases):
+        raise InputError(
+            f"{len(cases)} cases cannot fill {settings.folds} folds. Lower split.folds."
+        )
+    return deal(cases, settings.folds, random)
+
+
 def _shuffled_classes(cases: Sequence[Case], random: np.random.Generator) -> list[list[Case]]:
     classes = defaultdict(list)
     for case in cases:
         classes[case.label].append(case)
     return [[own[i] for i in random.permutation(len(own))] for _, own in sorted(classes.items())]
-
-
-def deal(cases: Sequence[Case], folds: int, random: np.random.Generator) -> list[set[str]]:
-    """Stratified folds: the cases are dealt out like cards, one class after another."""
-    deck = [case.id for own in _shuffled_classes(cases, random) for case in own]
-    return [set(deck[fold::folds]) for fold in range(folds)]
 
 
 def _draw(
@@ -95,38 +124,94 @@ def _draw(
     spare: int,
     random: np.random.Generator,
 ) -> set[str]:
-    """`share` of each whole class, but at least one case, while `spare` cases remain."""
-    return {
-        case.id
-        for own in _shuffled_classes(cases, random)
-        for case in own[: min(max(1, int(share * sizes[own[0].label] + 0.5)), len(own) - spare)]
-    }
+    """Draw `share` of each whole class, but at least one case, while `spare` cases remain."""
+    drawn = set()
+    for own in _shuffled_classes(cases, random):
+        wanted = max(1, int(share * sizes[own[0].label] + 0.5))
+        drawn |= {case.id for case in own[: max(0, min(wanted, len(own) - spare))]}
+    return drawn
 
 
-def _from_sheet(cases: Sequence[Case]) -> set[str]:
-    problems = [
-        f"Case {case.id!r} has no split. Fill the sheet's split column on every row, or delete it."
-        for case in cases
-        if not case.split
+def _tests_by_site(cases: Sequence[Case], settings: SettledSplit, seed: int) -> list[set[str]]:
+    if len({case.site for case in cases} - {""}) < 2:
+        raise InputError("split.by=site needs two sites or more. Fill in the sheet's site column.")
+    if settings.folds > 1 and settings.method == "kfold":
+        return _site_parts(cases, settings.folds, seed)
+    tests = _sound_site_parts(cases, settings.test, seed)[: settings.folds]
+    if not tests:
+        raise InputError(
+            "No group of sites has every class while the other sites do too. Use split.by=case, or "
+            "several folds."
+        )
+    return tests
+
+
+def _validation_by_site(cases: Sequence[Case], share: float, seed: int) -> set[str]:
+    """Return whole sites to validate on; none if that would cost training too much."""
+    if len({case.site for case in cases}) < 2:
+        return set()
+    parts = _sound_site_parts(cases, share, seed)
+    return next((part for part in parts if len(part) <= len(cases) / 2), set())
+
+
+def _sound_site_parts(cases: Sequence[Case], share: float, seed: int) -> list[set[str]]:
+    """Return groups of sites that have every class and leave every class, nearest `share` first."""
+    labels = {case.label for case in cases}
+
+    def is_sound(part: set[str]) -> bool:
+        sides = {(case.id in part, case.label) for case in cases}
+        return len(sides) == 2 * len(labels)
+
+    parts = filter(is_sound, _site_parts(cases, round(1 / share), seed))
+    return sorted(parts, key=lambda part: abs(len(part) - share * len(cases)))
+
+
+def _site_parts(cases: Sequence[Case], count: int, seed: int) -> list[set[str]]:
+    """Divide the cases into up to `count` parts. Those without a site count as one site."""
+    folds = _group_folds([case.label for case in cases], [case.site for case in cases], count, seed)
+    return [
+        {cases[n].id for n in np.flatnonzero(folds == fold).tolist()} for fold in np.unique(folds)
     ]
-    test = {case.id for case in cases if case.split == "test"}
-    refuse(
-        problems + ["The sheet's split column has no test case. Mark some as test."] * (not test)
-    )
-    return test
 
 
-def _by_site(cases: Sequence[Case], folds: int, seed: int) -> list[set[str]]:
-    """Return test sets that keep each site whole, and the classes as even as that allows."""
+def _group_folds(labels: Sequence[object], groups: Sequence[str], count: int, seed: int) -> Array:
+    """Number each case's fold, keeping each group whole and the classes as even as that allows."""
     from sklearn.model_selection import StratifiedGroupKFold
 
-    labels, sites = [case.label for case in cases], [case.site for case in cases]
-    if "" in sites or len(set(sites)) < 2:
-        refuse(
-            ["split.by=site needs two sites or more. Fill the sheet's site column on every row."]
-        )
-    parts = min(len(set(sites)), folds if folds > 1 else 5, max(Counter(labels).values()))
-    splitter = StratifiedGroupKFold(max(2, parts), shuffle=True, random_state=seed)
-    tests = [{cases[n].id for n in test} for _, test in splitter.split(labels, labels, sites)]
-    tests = [test for test in tests if test]
-    return tests if folds > 1 else [min(tests, key=len)]
+    folds = np.zeros(len(labels), int)
+    count = min(max(2, count), len(set(groups)), max(Counter(labels).values()))
+    if count < 2:
+        return folds
+    splitter = StratifiedGroupKFold(count, shuffle=True, random_state=seed)
+    with warnings.catch_warnings(action="ignore"):  # of a class with fewer cases than folds
+        for fold, (_, members) in enumerate(splitter.split(labels, labels, groups)):
+            folds[members] = fold
+    return np.asarray(np.unique(folds, return_inverse=True)[1])
+
+
+@dataclass(frozen=True)
+class InnerFolds:
+    folds: Array  # the fold of each case, numbered from 0 without a gap
+    across_sites: bool  # whether every site lies within one fold
+
+
+def inner_folds(examples: Sequence[Example], seed: int) -> InnerFolds:
+    """Divide training cases by site. A class that would lie in one fold alone is dealt by case."""
+    labels = np.array([example.label for example in examples])
+    folds = _group_folds(
+        labels.tolist(), [example.site for example in examples], _INNER_FOLDS, seed
+    )
+    stuck = np.isin(labels, [own for own in np.unique(labels) if np.ptp(folds[labels == own]) == 0])
+    shuffled = np.random.default_rng(seed).permutation(np.flatnonzero(stuck))
+    by_class = shuffled[np.argsort(labels[shuffled], kind="stable")]
+    folds[by_class] = np.arange(len(by_class)) % _INNER_FOLDS
+    return InnerFolds(np.unique(folds, return_inverse=True)[1], not stuck.any())
+
+
+def confounded_class(examples: Sequence[Example]) -> int | None:
+    """Return a class whose cases all come from one site that has no other class, if any."""
+    cells = {(example.label, example.site) for example in examples}
+    sites_of = Counter(label for label, _ in cells)
+    classes_at = Counter(site for _, site in cells)
+    alone = [label for label, site in cells if site and sites_of[label] == classes_at[site] == 1]
+    return min(alone, default=None)

@@ -191,13 +191,11 @@ def _class_columns(table: pd.DataFrame, prefix: str, classes: Sequence[str]) -> 
 
 
 def _support(table: pd.DataFrame, classes: Sequence[str]) -> Array:
-    """Votes, in the rows where a vote decides; probabilities in the others."""
-    support = _class_columns(table, "p", classes)
-    for prefix in ("votes", "support"):
-        if f"{prefix}_{classes[0]}" in table:
-            own = _class_columns(table, prefix, classes)
-            support = np.where(np.isnan(own), support, own)
-    return support
+    """The figures that decide each row. Only the leading class's matters, where it is given."""
+    if "confidence" in table:
+        return np.asarray(table[["confidence"]], float)
+    prefix = "votes" if f"votes_{classes[0]}" in table else "p"  # a table of format 1
+    return _class_columns(table, prefix, classes)
 
 
 def _leading_classes(table: pd.DataFrame, classes: Sequence[str]) -> Array:

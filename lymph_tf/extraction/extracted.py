@@ -11,12 +11,14 @@ import numpy as np
 from lymph_tf.cohort.cases import Case
 from lymph_tf.errors import ScaleError, SlideError, refuse
 from lymph_tf.extraction.fingerprints import Fingerprint
+from lymph_tf.model.seen_cases import CaseMarks
 from lymph_tf.settings.settled import SettledTiles
 from lymph_tf.slides.filters.quality import Verdict
 from lymph_tf.slides.readers.slide import Pixels
 from lymph_tf.slides.source import Source
 from lymph_tf.slides.tiles.survey import Survey, Tiles, new_tiles
 from lymph_tf.slides.tiles.tiler import read_again
+from lymph_tf.store.cache import key_of
 from lymph_tf.store.names import unique_file_names
 
 FEATURES, SHARD = "features.h5", "tiles.tfrecord"
@@ -116,6 +118,14 @@ class ExtractedCase:
     def counts(self) -> dict[Verdict, int]:
         every = [slide.counts() for slide in self.slides]
         return {verdict: sum(counts[verdict] for counts in every) for verdict in Verdict}
+
+    def marks(self) -> CaseMarks:
+        """Return what a model that was trained on this case would know it by."""
+        contents = [content for slide in self.slides for content in slide.fingerprint.contents]
+        # A feature file that was saved again has other bytes, but the same sketch.
+        contents += [key_of(slide.survey.sketch) for slide in self.readable if slide.survey.sketch]
+        thumbnails = [picture for slide in self.readable for picture in slide.survey.thumbnails]
+        return CaseMarks(self.id, contents, thumbnails)
 
     def spans(self) -> list[tuple[ExtractedSlide, slice]]:
         """Return each readable slide, with the numbers that its tiles have in the case."""

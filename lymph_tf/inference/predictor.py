@@ -3,23 +3,24 @@
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from functools import cached_property, lru_cache
 from pathlib import Path
-from typing import TypeVar
+from typing import NamedTuple, TypeVar
 
 import numpy as np
 
 from lymph_tf.arrays import Array
 from lymph_tf.errors import InputError
 from lymph_tf.extraction.encoders import run_encoder, with_features
-from lymph_tf.extraction.extracted import ExtractedCase
-from lymph_tf.inference.results import CaseResult
+from lymph_tf.extraction.extracted import ExtractedCase, ExtractedSlide
+from lymph_tf.inference.results import CaseResult, SlideResult
 from lymph_tf.model.bundle import Bundle, Net
-from lymph_tf.model.decision import TOO_LITTLE, reasons_for_review
-from lymph_tf.model.familiarity import TILES_PER_CASE, Reference
-from lymph_tf.model.pooling import pool
-from lymph_tf.slides.features import read_bag, read_chunks
+from lymph_tf.model.decision import TOO_LITTLE, Opinion, form_opinion, objection, reasons_for_review
+from lymph_tf.model.familiarity import Reference
+from lymph_tf.slides.features import FeatureKind, read_chunks
 from lymph_tf.slides.filters.quality import Verdict
+from lymph_tf.store.cache import Stamp
 
 _Item = TypeVar("_Item")
+_LARGEST_OUTPUT = 1e6
 
 
 @lru_cache(maxsize=8)  # the heads of a run's folds
@@ -29,10 +30,33 @@ def _run_head(net: Net) -> Callable[[Array], Array]:
     return Graph(core().read_model(net.graph))
 
 
-def head_outputs(head: Net, files: Iterable[Path]) -> Array:
-    """Run a head over feature files, and return a row for each tile."""
-    run = _run_head(head)
-    return np.concatenate([run(chunk) for path in files for chunk in read_chunks(path)])
+class TileScores(NamedTuple):
+    """A row for each tile."""
+
+    outputs: Array  # of the head
+    distances: Array  # from the training tiles
+
+
+def score_tiles(
+    head: Net, reference: Reference, kind: FeatureKind, files: Iterable[Path]
+) -> TileScores:
+    """Run a head and a familiarity reference over feature files."""
+    outputs, distances = [], []
+    for path in files:
+        for features in read_chunks(path):
+            outputs.append(_run_head(head)(features))
+            if not kind.early:
+                distances.append(reference.distances(features))
+        if kind.early:
+            distances += map(reference.distances, read_chunks(path, early=True))
+    # A tile that overflows is unfamiliar, but a case of such tiles still needs numbers.
+    finite = np.nan_to_num(np.concatenate(outputs)).clip(-_LARGEST_OUTPUT, _LARGEST_OUTPUT)
+    return TileScores(finite, np.concatenate(distances))
+
+
+@lru_cache(maxsize=8)
+def _load_reference(path: Path, stamp: Stamp) -> Reference:
+    return Reference.load(path)
 
 
 class Predictor:
@@ -77,14 +101,26 @@ class Predictor:
                 case, self.rule, [f"{TOO_LITTLE}: {_why_empty(case)}", *case.failures]
             )
         files = [slide.features for slide in case.readable]
-        pooled = pool(head_outputs(self.bundle.head, files), self.rule)
-        strangeness = self._reference.strangeness(read_bag(files, TILES_PER_CASE, early=True))
-        reasons = reasons_for_review(pooled, strangeness, self.rule) + case.failures
-        return CaseResult(case, self.rule, reasons, pooled, strangeness)
+        scores = score_tiles(self.bundle.head, self._reference, self.bundle.facts.features, files)
+        opinion = form_opinion(*scores, self.rule)
+        slides = [self._slide(slide, span, scores, opinion) for slide, span in case.spans()]
+        objections = dict.fromkeys(slide.objection for slide in slides if slide.objection)
+        reasons = [*reasons_for_review(opinion, self.rule), *objections, *case.failures]
+        return CaseResult(case, self.rule, reasons, opinion, slides)
+
+    def _slide(
+        self, slide: ExtractedSlide, span: slice, scores: TileScores, case: Opinion
+    ) -> SlideResult:
+        if not len(slide.kept):
+            return SlideResult(slide)
+        if len(slide.kept) == len(scores.outputs):
+            return SlideResult(slide, case)
+        own = form_opinion(scores.outputs[span], scores.distances[span], self.rule)
+        return SlideResult(slide, own, objection(own, case, self.rule))
 
     @cached_property
     def _reference(self) -> Reference:
-        return Reference.load(self.bundle.familiarity)
+        return _load_reference(self.bundle.familiarity, Stamp.of(self.bundle.familiarity))
 
 
 def _why_empty(case: ExtractedCase) -> str:

@@ -1,13 +1,13 @@
 """What a model says of one case."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any, Literal
 
 import numpy as np
 
 from lymph_tf.arrays import Array
-from lymph_tf.extraction.extracted import ExtractedCase, KeptTile
-from lymph_tf.model.decision import needs_triage
+from lymph_tf.extraction.extracted import ExtractedCase, ExtractedSlide, KeptTile
+from lymph_tf.model.decision import Opinion, differential, needs_triage
 from lymph_tf.model.pooling import POOLINGS
 from lymph_tf.model.pooling.protocol import Pooled, Pooling
 from lymph_tf.model.rule import Rule
@@ -15,12 +15,39 @@ from lymph_tf.slides.filters.quality import Verdict
 
 
 @dataclass(frozen=True)
+class SlideResult:
+    """What the model makes of one slide on its own."""
+
+    slide: ExtractedSlide
+    opinion: Opinion | None = None  # None if it has no tile
+    objection: str = ""  # why it sends its case to review, if it does
+
+
+@dataclass(frozen=True)
 class CaseResult:
     case: ExtractedCase
     rule: Rule
     reasons: list[str]  # for review; a case with none is called
-    pooled: Pooled | None = None  # None if it has no tile to score
-    strangeness: float | None = None
+    opinion: Opinion | None = None  # None if it has no tile to score
+    slides: list[SlideResult] = field(default_factory=list)  # one for each readable slide
+
+    @property
+    def pooled(self) -> Pooled | None:
+        return self.opinion.pooled if self.opinion else None
+
+    @property
+    def strangeness(self) -> float | None:
+        return self.opinion.strangeness if self.opinion else None
+
+    @property
+    def familiar(self) -> Array:
+        """For each kept tile, whether it is like the training tissue."""
+        return self.opinion.familiar if self.opinion else np.zeros(0, bool)
+
+    @property
+    def differential(self) -> list[str]:
+        """The classes that cannot be ruled out, likeliest first."""
+        return differential(self.pooled, self.rule) if self.pooled else []
 
     @property
     def status(self) -> Literal["called", "review", "failed"]:
@@ -45,7 +72,7 @@ class CaseResult:
 
     def tile_classes(self) -> Array:
         """Return the number of the class that each kept tile is shown as."""
-        return self.pooled.tile_scores.argmax(axis=1) if self.pooled else np.zeros(0, int)
+        return self.pooled.tile_classes if self.pooled else np.zeros(0, int)
 
     def telling_tiles(self, count: int) -> list[KeptTile]:
         """Return the tiles that add most to the leading class."""
@@ -64,14 +91,39 @@ class CaseResult:
         }
         pooled = self.pooled
         row |= self._by_class("p", pooled.probabilities if pooled else None)
-        row |= self._by_class(
-            self.pooling.wording.support_column, pooled.support if pooled else None
-        )
+        if self.pooling.has_votes:
+            row |= self._by_class("votes", pooled.votes if pooled else None)
         if self.rule.triage_class:
             row["triage"] = not pooled or needs_triage(pooled, self.rule)
         row["n_tiles_unread"] = counts[Verdict.NOT_DRAWN]
         row["n_tiles_corrupt"] = counts[Verdict.CORRUPT]
-        return row
+        bound = self.rule.bound
+        return row | {
+            "leading": self.leading,
+            "differential": " | ".join(self.differential),
+            "confidence": float(pooled.support[pooled.winner]) if pooled else None,
+            "familiar_share": self.opinion.familiar_share if self.opinion else None,
+            "error_bound": bound.upper if bound and bound.holds else None,
+        }
+
+    def slide_rows(self) -> list[dict[str, Any]]:
+        """Return its rows of `slide_scores.csv`."""
+        rows = []
+        for result in self.slides:
+            opinion, source = result.opinion, result.slide.source
+            row = {
+                "case_id": self.case.id,
+                "path": str(source.path),
+                "region": source.region or "",
+                "n_tiles": len(result.slide.kept),
+                "leading": self.rule.classes[opinion.pooled.winner] if opinion else "",
+                "familiar_share": opinion.familiar_share if opinion else None,
+                "reason": result.objection,
+            }
+            rows.append(
+                row | self._by_class("p", opinion.pooled.probabilities if opinion else None)
+            )
+        return rows
 
     def _by_class(self, prefix: str, values: Array | None) -> dict[str, float | None]:
         names = [f"{prefix}_{name}" for name in self.rule.classes]

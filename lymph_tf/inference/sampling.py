@@ -18,6 +18,7 @@ from lymph_tf.inference.predictor import Predictor
 from lymph_tf.inference.tile_filter import embedding_of
 from lymph_tf.jobs.workspace import Workspace
 from lymph_tf.model.bundle import Bundle
+from lymph_tf.model.decision import LEAST_FAMILIAR_SHARE, familiar_tiles, tiles_with_a_say
 from lymph_tf.model.familiarity import TILES_PER_CASE
 from lymph_tf.model.pooling import POOLINGS
 from lymph_tf.model.rule import Rule
@@ -30,7 +31,7 @@ from lymph_tf.store.cache import Cache
 _FIRST_DRAW = 48  # about the fewest with which a clear majority can be proven
 _GROWTH = 0.25  # each further draw adds this share, so at most so much is read needlessly
 _LEAST_TILES = 32  # for a steady median distance
-_CLEAR_SHARE = 0.2  # with fewer tiles than this across the limit, the median is not in doubt
+_CLEAR_ERRORS = 3  # standard errors between a share and its limit, which leave it in no doubt
 
 
 @dataclass(frozen=True)
@@ -54,6 +55,7 @@ def draw_until_settled(draw: Callable[[range], Drawn], population: int, rule: Ru
         count = turns.stop
         outputs = np.concatenate([drawn.outputs for drawn in draws])
         distances = np.concatenate([drawn.distances for drawn in draws])
+        outputs[~familiar_tiles(distances, rule)] = np.nan
         if _familiarity_is_clear(distances[~np.isnan(distances)], rule):  # noqa: SIM102
             if POOLINGS[rule.pooling].is_settled(outputs, population, rule):
                 break
@@ -61,13 +63,21 @@ def draw_until_settled(draw: Callable[[range], Drawn], population: int, rule: Ru
 
 
 def _familiarity_is_clear(distances: Array, rule: Rule) -> bool:
-    """Whether there are enough tiles to judge the tissue, which takes more near the limit."""
-    if len(distances) < max(_LEAST_TILES, rule.min_tiles):
+    """Whether there are enough tiles to judge the tissue, which takes more near a limit."""
+    familiar = familiar_tiles(distances, rule)
+    judged = distances[tiles_with_a_say(familiar)]
+    if len(judged) < max(_LEAST_TILES, rule.min_tiles) and len(distances) < TILES_PER_CASE:
         return False
     if rule.max_strangeness is None or len(distances) >= TILES_PER_CASE:
         return True
-    beyond = float(np.mean(distances > rule.max_strangeness))
-    return min(beyond, 1 - beyond) < _CLEAR_SHARE
+    return _is_far_from(familiar, LEAST_FAMILIAR_SHARE) and _is_far_from(
+        judged > rule.max_strangeness, 0.5
+    )
+
+
+def _is_far_from(marks: Array, share: float) -> bool:
+    standard_error = np.sqrt(share * (1 - share) / len(marks))
+    return bool(abs(marks.mean() - share) > _CLEAR_ERRORS * standard_error)
 
 
 def require_sampling(bundle: Bundle) -> None:
@@ -140,4 +150,5 @@ def _scored(rows: Sequence[Array | None], predictor: Predictor) -> Drawn:
     kind = predictor.bundle.facts.features
     missing = np.full(kind.width + kind.early, np.nan, np.float32)
     features = np.array([missing if row is None else row for row in rows])
-    return Drawn(predictor.outputs(features), predictor.distances(features))
+    distances = np.where(np.isnan(features[:, 0]), np.nan, predictor.distances(features))
+    return Drawn(predictor.outputs(features), distances)

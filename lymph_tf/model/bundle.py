@@ -1,9 +1,7 @@
 """The model folder: all that prediction needs, and nothing that names a patient."""
 
-import hashlib
 import json
 import shutil
-from collections.abc import Iterable
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -13,13 +11,14 @@ from lymph_tf.errors import InputError
 from lymph_tf.model.pooling import POOLINGS
 from lymph_tf.model.pooling.protocol import Pooling
 from lymph_tf.model.rule import Rule
+from lymph_tf.model.seen_cases import SeenCases, load_seen_cases
 from lymph_tf.settings.schema import Section
 from lymph_tf.settings.settled import SettledRecipe
 from lymph_tf.slides.features import FeatureKind
 from lymph_tf.store.cache import hash_file, key_of
 from lymph_tf.store.paths import PathLike, absolute
 
-FORMAT = 1
+FORMAT = 2
 MANIFEST = "manifest.json"
 _FAMILIARITY, _TRAINED_ON = "familiarity.npz", "trained_on.json"
 _NET_SUFFIXES = (".keras", ".xml", ".bin")
@@ -85,14 +84,14 @@ class Bundle:
         pooling = self.facts.rule.pooling
         return f"{self.facts.features.encoder or 'features'} with {pooling}, model {self.key[:8]}"
 
-    def save(self, folder: Path, trained_on: Iterable[str]) -> None:
-        """Write the bundle. Of the case ids and file hashes in `trained_on`, it stores masks."""
+    def save(self, folder: Path, seen: SeenCases) -> None:
+        """Write the bundle, with the marks of the cases that it has `seen`."""
         folder.mkdir(parents=True)
         if self.encoder:
             self.encoder.copy_to(folder / "encoder")
         self.head.copy_to(folder / "head")
         shutil.copyfile(self.familiarity, folder / _FAMILIARITY)
-        (folder / _TRAINED_ON).write_text(json.dumps(sorted(set(map(self.masked, trained_on)))))
+        seen.save(folder / _TRAINED_ON)
         manifest = {
             "format": FORMAT,
             "lymph_tf": __version__,
@@ -101,17 +100,11 @@ class Bundle:
         }
         (folder / MANIFEST).write_text(json.dumps(manifest | {"check": key_of(manifest)}, indent=1))
         if self.filter:
-            self.filter.save(folder / "filter", ())
+            self.filter.save(folder / "filter", SeenCases())
 
-    def masked(self, text: str) -> str:
-        """Hash a case id or a file's hash, salted so that two bundles cannot be matched."""
-        return hashlib.blake2b(
-            text.encode(errors="replace"), digest_size=12, key=self.head.key.encode()
-        ).hexdigest()
-
-    def trained_on(self) -> set[str]:
-        """Return the masks of the training cases' ids and files."""
-        return set(json.loads(self.familiarity.with_name(_TRAINED_ON).read_bytes()))
+    def seen_cases(self) -> SeenCases:
+        """Return the marks of its training cases. Only a bundle that was loaded has them."""
+        return load_seen_cases(self.familiarity.with_name(_TRAINED_ON), self.head.key)
 
     @classmethod
     def load(cls, path: PathLike) -> "Bundle":

@@ -1,67 +1,129 @@
-"""A linear tile classifier on frozen features, solved in closed form (ridge regression)."""
+"""Linear discriminants that learn what differs between classes, and not between sites."""
 
-from collections.abc import Iterable
+from collections.abc import Sequence
 from dataclasses import dataclass
+from typing import NamedTuple
 
 import numpy as np
 
 from lymph_tf.arrays import Array
 
-_LOGIT_SCALE = 6.0  # a perfect fit then gives a probability of about 0.995
-
-
-def _floored(spread: Array) -> Array:
-    """A feature that barely varies in training must not be magnified."""
-    return np.asarray(np.maximum(spread, max(0.01 * np.median(spread), 1e-6)))
+# Within a class, no site weighs more than this many cases, or one large site would be the class.
+_SITE_CAP = 5
+_WILD = 5  # a tile's features are never this many times larger or smaller than usual by nature
 
 
 def standardiser(features: Array) -> tuple[Array, Array]:
-    return features.mean(axis=0), _floored(features.std(axis=0))
+    """Return each feature's mean and spread. One that barely varies is not magnified."""
+    spread = features.std(axis=0)
+    return features.mean(axis=0), np.maximum(spread, max(0.01 * np.median(spread), 1e-6))
+
+
+def magnitudes(features: Array) -> Array:
+    """Return each tile's mean absolute feature."""
+    return np.asarray(np.abs(features).mean(axis=1, dtype=np.float64))
+
+
+def usual_magnitude(cases: Sequence[Array]) -> float:
+    """Return the magnitude of a typical case's typical tile, from each case's `magnitudes`."""
+    return float(np.median([np.median(sizes) for sizes in cases]))
+
+
+def is_tame(sizes: Array, usual: float) -> Array:
+    """Return, from tiles' `magnitudes`, whether each is neither all zero nor wildly scaled."""
+    return np.asarray((usual / _WILD < sizes) & (sizes < usual * _WILD))
+
+
+def main_directions(rows: Array, count: int) -> Array:
+    """Return up to `count` orthonormal columns along which the rows are longest."""
+    from sklearn.utils.extmath import randomized_svd
+
+    if count >= rows.shape[1]:
+        return np.eye(rows.shape[1], dtype=np.float32)
+    found = randomized_svd(rows, count, n_oversamples=0, n_iter=1, transpose=False, random_state=0)
+    return np.asarray(found[2].T, np.float32)
+
+
+def group_means(rows: Array, groups: Array, weights: Array) -> Array:
+    """Return the weighted mean of each group's rows; zeros for a group that has none."""
+    from scipy.sparse import csr_array
+
+    totals = np.maximum(np.bincount(groups, weights), 1e-12)
+    shares = (weights / totals[groups]).astype(rows.dtype)
+    return np.asarray(csr_array((shares, (groups, np.arange(len(rows))))) @ rows)
 
 
 @dataclass(frozen=True)
-class Moments:
-    """Weighted sums over tiles. They add, so a fit can leave cases out without rereading any."""
+class Covariance:
+    """Full within some main directions, and the same in every direction outside them.
 
-    weight: Array  # per class
-    first: Array  # classes by features
-    second: Array
+    That keeps wide features cheap, and loses little, as the lesser directions are shrunk anyway.
+    """
+
+    inside: Array
+    outside: float
 
     @classmethod
-    def of(cls, cases: Iterable[tuple[Array, int, float]], classes: int, width: int) -> "Moments":
-        """`cases` gives features, a label, and the weight of each tile."""
-        total = cls(np.zeros(classes), np.zeros((classes, width)), np.zeros((width, width)))
-        waiting: list[Array] = []
+    def of(cls, offsets: Array, weights: Array, directions: Array) -> "Covariance":
+        scaled = (offsets * np.sqrt(weights)[:, None]).astype(np.float32)
+        projected = (scaled @ directions).astype(np.float64)
+        left = np.square(scaled).sum(dtype=np.float64) - np.square(projected).sum()
+        others = directions.shape[0] - directions.shape[1]
+        return cls(projected.T @ projected, max(float(left), 0.0) / max(1, others))
 
-        def flush() -> None:
-            block = np.concatenate([np.zeros((0, width)), *waiting])
-            total.second[:] += block.T @ block
-            waiting.clear()
+    def __add__(self, other: "Covariance") -> "Covariance":
+        return Covariance(self.inside + other.inside, self.outside + other.outside)
 
-        for features, label, weight in cases:
-            total.weight[label] += weight * len(features)
-            total.first[label] += weight * features.sum(axis=0, dtype=np.float64)
-            waiting.append(features.astype(np.float64) * np.sqrt(weight))
-            if sum(map(len, waiting)) > 512:
-                flush()
-        flush()
-        return total
-
-    def __add__(self, other: "Moments") -> "Moments":
-        return Moments(
-            self.weight + other.weight, self.first + other.first, self.second + other.second
-        )
+    def __mul__(self, factor: float) -> "Covariance":
+        return Covariance(factor * self.inside, factor * self.outside)
 
 
-def solve(moments: Moments, shrinkage: float, even_classes: bool) -> tuple[Array, Array]:
-    """The kernel and bias that give logits from raw features."""
-    share = moments.weight / moments.weight.sum()
-    means = moments.first / np.maximum(moments.weight, 1e-12)[:, None]
-    centre = share @ means
-    covariance = moments.second / moments.weight.sum() - np.outer(centre, centre)
-    spread = _floored(np.sqrt(np.maximum(np.diag(covariance), 0)))
-    correlation = covariance / np.outer(spread, spread) + shrinkage * np.eye(len(spread))
-    prior = (share > 0) / np.count_nonzero(share) if even_classes else share
-    targets = prior[:, None] * (means - prior @ means) / spread
-    kernel = _LOGIT_SCALE * np.linalg.solve(correlation, targets.T) / spread[:, None]
-    return kernel, _LOGIT_SCALE * prior - prior @ means @ kernel
+class Setting(NamedTuple):
+    """What a discriminant treats as noise, beside the differences between cases of one class."""
+
+    site_weight: float  # how many times the differences between sites count
+    tile_weight: float  # how much the differences between a case's own tiles count
+    shrinkage: float  # added to every feature's variance, which is 1 in all
+
+
+class Cases(NamedTuple):
+    """A row for each training case. Labels and sites are numbers."""
+
+    means: Array
+    labels: Array
+    sites: Array
+
+
+def discriminants(
+    cases: Cases, classes: int, within: Covariance, directions: Array, settings: Sequence[Setting]
+) -> Array:
+    """Return a head for each setting: a row for each feature, then the bias; a column each class.
+
+    Every head puts the class centres equally far apart, so that heads can be averaged.
+    """
+    _, cells, sizes = np.unique(
+        cases.sites * classes + cases.labels, return_inverse=True, return_counts=True
+    )
+    weights = np.minimum(1, _SITE_CAP / sizes)[cells]
+    weights /= np.bincount(cases.labels, weights)[cases.labels] * classes
+    centres = group_means(cases.means, cases.labels, weights)
+    offsets = cases.means - centres[cases.labels]
+    between_cases = Covariance.of(offsets, weights, directions)
+    site_offsets = group_means(offsets, cells, weights)
+    between_sites = Covariance.of(site_offsets, np.bincount(cells, weights), directions)
+    middle = centres.mean(axis=0)
+    targets = (centres - middle).T
+    inside = directions.T @ targets
+    outside = targets - directions @ inside
+    heads, decomposed = [], {}
+    for site_weight, tile_weight, shrinkage in settings:
+        noise = between_cases + between_sites * (site_weight - 1) + within * tile_weight
+        if (site_weight, tile_weight) not in decomposed:  # one serves every shrinkage
+            decomposed[site_weight, tile_weight] = np.linalg.eigh(noise.inside)
+        variances, axes = decomposed[site_weight, tile_weight]
+        solved = axes @ (axes.T @ inside / (variances[:, None] + shrinkage))
+        kernel = directions @ solved.astype(np.float32) + outside / (noise.outside + shrinkage)
+        separations = (kernel * targets).sum(axis=0)
+        bias = -middle @ kernel - separations / 2
+        heads.append(np.vstack([kernel, bias]) / (separations.mean() + 1e-12))
+    return np.array(heads, np.float32)

@@ -1,82 +1,164 @@
-"""Fits a rule's temperature and thresholds on cases that the head was not trained on."""
+"""Fits a rule's calibration and thresholds on cases that the head was not trained on."""
 
 import math
 from collections.abc import Sequence
+from dataclasses import dataclass
 
 import numpy as np
 
 from lymph_tf.arrays import Array
-from lymph_tf.model.pooling import pool
-from lymph_tf.model.rule import ROUNDING, Rule, is_confident
+from lymph_tf.model.bound import HeldOutAnswers, tolerance_rank
+from lymph_tf.model.decision import (
+    Opinion,
+    doubts_about_tissue,
+    familiar_tiles,
+    form_opinion,
+    tiles_with_a_say,
+)
+from lymph_tf.model.pooling import POOLINGS
+from lymph_tf.model.pooling.calibration import log_losses
+from lymph_tf.model.pooling.protocol import Labelled
+from lymph_tf.model.rule import ErrorBound, Rule
 from lymph_tf.settings.schema import DecisionSettings
 
 QC_THRESHOLDS = (0.5, 0.6, 0.7, 0.8, 0.9)  # the grid of the non-Hodgkin study
-_ENOUGH_CASES = 20  # with fewer, a search for thresholds fits noise
-_CAUTIOUS = (0.5, 0.6)  # patch and case thresholds, then
-_TARGET_ACCURACY = 0.95
-_LEAST_COVERAGE = 0.5
-_TEMPERATURES = np.geomspace(1 / 8, 8, 25)
+_DIFFERENTIAL_COVERAGE = 0.9
 
 
-def fit_rule(
-    rule: Rule, settings: DecisionSettings, outputs: Sequence[Array], truth: Array
-) -> Rule:
-    """`outputs` has one array per case; `truth` indexes `rule.classes`."""
+@dataclass(frozen=True)
+class HeldOutCase:
+    """`outputs` and `distances` have a row for each tile, from fits that left the case out."""
+
+    outputs: Array
+    distances: Array
+    label: int  # its trained class
+    site: str = ""
+
+
+@dataclass(frozen=True)
+class HeldOut:
+    cases: Sequence[HeldOutCase]
+    weights: Array  # of the cases in calibration; they sum to 1
+    cohort_size: int  # the cases that the model needed in all, these among them
+    across_sites: bool = False  # whether their sites were left out with them
+    confounded: str = ""  # a class that cannot be told apart from its site
+
+    def truth(self, rule: Rule) -> Array:
+        """Return each case's reported class."""
+        return np.asarray(rule.merging.argmax(axis=1)[[case.label for case in self.cases]])
+
+    def sites(self) -> Array:
+        """Number the cases' sites. Where sites were not held out, each case is one of its own."""
+        if not self.across_sites:
+            return np.arange(len(self.cases))
+        return np.asarray(np.unique([case.site for case in self.cases], return_inverse=True)[1])
+
+    def opinions(self, rule: Rule) -> list[Opinion]:
+        return [form_opinion(case.outputs, case.distances, rule) for case in self.cases]
+
+    def log_loss(self, rule: Rule) -> float:
+        probabilities = np.array([opinion.pooled.probabilities for opinion in self.opinions(rule)])
+        return float(log_losses(probabilities, self.truth(rule)).mean())
+
+
+def fit_rule(rule: Rule, settings: DecisionSettings, held_out: HeldOut) -> Rule:
+    """Complete a rule that has its classes, its pooling and its limits on tissue."""
     if settings.calibrate:
-        rule = rule.changed(temperature=_temperature(rule, outputs, truth))
-    patch, case = _thresholds(rule, settings, outputs, truth)
-    rule = rule.changed(patch_threshold=patch, case_threshold=case)
-    if settings.case_threshold == "auto" and len(set(truth)) > 1:
-        winners = np.array([pool(case, rule).winner for case in outputs])
-        score = balanced_accuracy(truth, winners)
-        rule = rule.changed(beats_chance=score > 1 / len(set(truth)) + ROUNDING)
+        rule = POOLINGS[rule.pooling].calibrated(rule, *_familiar_cases(rule, held_out))
+    patch_thresholds = (
+        QC_THRESHOLDS if settings.patch_threshold == "auto" else [settings.patch_threshold]
+    )
+    candidates = [
+        _with_threshold(rule.changed(patch_threshold=patch), settings, held_out)
+        for patch in patch_thresholds
+    ]
+    rule = max(candidates, key=lambda r: r.bound.calls if r.bound and r.makes_calls else 0)
+    opinions, truth = held_out.opinions(rule), held_out.truth(rule)
+    rule = rule.changed(differential_threshold=_differential_threshold(opinions, truth))
     if rule.triage_class is None:
         return rule
     column = rule.classes.index(rule.triage_class)
-    scores = sorted(
-        pool(outputs[i], rule).support[column] for i in np.flatnonzero(truth == column).tolist()
-    )
-    # A new case falls below the k-th lowest of n with probability k / (n + 1).
-    allowed = math.floor((len(scores) + 1) * (1 - settings.triage_sensitivity) + 1e-9)
-    threshold = scores[allowed - 1] if allowed else min([*scores, 1 / len(rule.classes)]) / 2
-    return rule.changed(triage_threshold=float(threshold))
-
-
-def balanced_accuracy(truth: Array, predicted: Array) -> float:
-    """Return the mean sensitivity of the classes that are present."""
-    return float(np.mean([np.mean(predicted[truth == own] == own) for own in np.unique(truth)]))
-
-
-def log_loss(rule: Rule, outputs: Sequence[Array], truth: Array) -> float:
-    right = [pool(case, rule).probabilities[t] for case, t in zip(outputs, truth, strict=True)]
-    return float(-np.log(np.maximum(right, 1e-12)).sum())
-
-
-def _temperature(rule: Rule, outputs: Sequence[Array], truth: Array) -> float:
-    """A prior at 1 keeps a handful of cases, all called rightly, from sharpening without end."""
-    costs = [
-        log_loss(rule.changed(temperature=value), outputs, truth) + 2 * math.log(value) ** 2
-        for value in _TEMPERATURES
+    scores = [
+        o.pooled.support[column] for o, own in zip(opinions, truth, strict=True) if own == column
     ]
-    return float(_TEMPERATURES[np.argmin(costs)])
+    threshold = _triage_threshold(scores, settings.triage_sensitivity, len(rule.classes))
+    return rule.changed(triage_threshold=threshold)
 
 
-def _thresholds(
-    rule: Rule, settings: DecisionSettings, outputs: Sequence[Array], truth: Array
-) -> tuple[float, float]:
-    """The pair that calls most cases at the target accuracy; failing that, the most accurate."""
-    given = (settings.patch_threshold, settings.case_threshold)
-    fallback = [c if g == "auto" else g for g, c in zip(given, _CAUTIOUS, strict=True)]
-    if len(outputs) < _ENOUGH_CASES:
-        return fallback[0], fallback[1]
-    options = [((-1.0, 0.0), fallback[0], fallback[1])]
-    for patch in QC_THRESHOLDS if given[0] == "auto" else fallback[:1]:
-        pooled = [pool(case, rule.changed(patch_threshold=patch)) for case in outputs]
-        support = np.array([case.support for case in pooled])
-        predicted = np.array([case.winner for case in pooled])
-        for case in QC_THRESHOLDS[1:] if given[1] == "auto" else fallback[1:]:
-            called = is_confident(support, case)
-            if called.mean() >= _LEAST_COVERAGE and set(truth[called]) == set(truth):
-                accuracy = balanced_accuracy(truth[called], predicted[called])
-                options.append(((min(accuracy, _TARGET_ACCURACY), called.mean()), patch, case))
-    return max(options, key=lambda option: option[0])[1:]
+def _familiar_cases(rule: Rule, held_out: HeldOut) -> tuple[list[Labelled], Array]:
+    """Return the cases that calibrate, and their weights. A wildly scaled file has no say in it."""
+    cases, weights = [], []
+    for case, weight in zip(held_out.cases, held_out.weights, strict=True):
+        if np.isfinite(case.distances).any():
+            has_say = tiles_with_a_say(familiar_tiles(case.distances, rule))
+            cases.append(Labelled(case.outputs[has_say], case.label))
+            weights.append(weight)
+    return cases, np.array(weights) / sum(weights)
+
+
+def _with_threshold(rule: Rule, settings: DecisionSettings, held_out: HeldOut) -> Rule:
+    """Set the case threshold and record its bound, or else say why there can be no calls."""
+    opinions = held_out.opinions(rule)
+    answers = HeldOutAnswers(
+        support=np.array([opinion.pooled.support for opinion in opinions]),
+        leading=np.array([opinion.pooled.winner for opinion in opinions]),
+        truth=held_out.truth(rule),
+        is_eligible=np.array([not doubts_about_tissue(opinion, rule) for opinion in opinions]),
+        sites=held_out.sites(),
+    )
+    threshold = settings.case_threshold
+    if threshold == "auto":
+        safe = answers.lowest_safe_threshold(settings.max_error)
+        if safe is None or held_out.confounded:
+            why = _why_no_calls(answers, settings.max_error, held_out)
+            return rule.changed(no_calls=why, beats_chance=answers.beats_chance())
+        threshold = safe
+    calls, wrong = (int(marks.sum()) for marks in answers.calls(threshold))
+    bound = ErrorBound(
+        cases=len(opinions),
+        calls=calls,
+        wrong=wrong,
+        upper=answers.error_bound(threshold),
+        max_error=settings.max_error,
+        across_sites=held_out.across_sites,
+    )
+    return rule.changed(case_threshold=threshold, bound=bound)
+
+
+def _why_no_calls(answers: HeldOutAnswers, max_error: float, held_out: HeldOut) -> str:
+    if held_out.confounded:
+        return (
+            f"This model calls nothing: all cases of {held_out.confounded} come from one site that "
+            "has no other class, so it may have learned the site. Add cases of that class from "
+            "another site, or of other classes from that one."
+        )
+    count, score = len(answers.truth), answers.balanced_accuracy()
+    cause = f"cannot show that at most {max_error:.0%} of its calls would be wrong"
+    if not answers.beats_chance():
+        cause = "cannot show that it does better than chance"
+    remedy = (
+        "Even ten times as many cases with such results would not do; it needs a stronger signal, "
+        "as from annotated tumour or another encoder."
+    )
+    if growth := answers.growth_needed(max_error):
+        remedy = f"It needs about {math.ceil((growth - 1) * held_out.cohort_size)} more cases."
+    return (
+        f"This model calls nothing: its {count} held-out cases (balanced accuracy {score:.2f}) "
+        f"{cause}. {remedy}"
+    )
+
+
+def _differential_threshold(opinions: Sequence[Opinion], truth: Array) -> float:
+    """Return the probability that the true class reaches nine times in ten (a conformal limit)."""
+    if len(truth) / (len(truth) + 1) < _DIFFERENTIAL_COVERAGE:
+        return 0.0  # so few cases cannot rule any class out
+    reached = [o.pooled.probabilities[own] for o, own in zip(opinions, truth, strict=True)]
+    return float(np.sort(reached)[-tolerance_rank(len(truth), _DIFFERENTIAL_COVERAGE)])
+
+
+def _triage_threshold(scores: Sequence[float], sensitivity: float, classes: int) -> float:
+    # A new case falls below the k-th lowest of n with probability k / (n + 1).
+    allowed = math.floor((len(scores) + 1) * (1 - sensitivity) + 1e-9)
+    if allowed:
+        return float(sorted(scores)[allowed - 1])
+    return float(min([*scores, 1 / classes]) / 2)

@@ -21,10 +21,12 @@ class CaseSummary:
     notes: list[str]
     failures: list[str]
     colour: list[float]
+    slide_rows: list[dict[str, Any]]  # of slide_scores.csv
+    seen: str  # the sign, if any, that the model was trained on this case
 
 
 def write_case_files(
-    staged: Path, result: CaseResult, bundle: Bundle, tested: Tested | None = None
+    staged: Path, result: CaseResult, bundle: Bundle, tested: Tested | None, seen: str
 ) -> CaseSummary:
     """Write one case's files. `tested` is given for a test case of a run."""
     case, suffix = result.case, tested.suffix if tested else ""
@@ -32,9 +34,11 @@ def write_case_files(
     write_case_page(staged / "report/cases" / page, result, bundle, tested)
     for slide, span in case.spans():
         write_geojson(staged / "qupath" / f"{slide.name}{suffix}.geojson", result, slide, span)
-    row, columns = result.row(), result.tile_columns()
+    row, columns = result.row(), result.tile_columns() | {"familiar": result.familiar}
     part = TilePart.of(case, bundle.facts.recipe.tile, columns, tested.fold if tested else None)
     part.put(staged, page)
+    slide_rows = result.slide_rows()
     if tested:
-        row["fold"] = tested.fold
-    return CaseSummary(row, page, case.notes, case.failures, case.colour)
+        row |= {"fold": tested.fold, "label": tested.label}
+        slide_rows = [own | {"fold": tested.fold} for own in slide_rows]
+    return CaseSummary(row, page, case.notes, case.failures, case.colour, slide_rows, seen)

@@ -14,6 +14,7 @@ from lymph_tf.inference.results import CaseResult
 from lymph_tf.report.colours import Colour, class_colour
 
 _NUCLEUS_COLOUR = (0, 230, 230)
+_UNFAMILIAR_COLOUR = (90, 90, 90)
 
 
 class Nucleus(NamedTuple):
@@ -56,16 +57,20 @@ def _tiles(
     tiles = zip(
         (slide.kept["place"] - (*map(int, origin), 0, 0)).tolist(),
         result.tile_classes()[span].tolist(),
+        result.familiar[span].tolist(),
         scores.round(9).tolist(),
         slide.kept["nuclei"].tolist(),
         strict=True,
     )
-    for (x, y, width, height), own, values, nuclei in tiles:
+    for (x, y, width, height), own, is_familiar, values, nuclei in tiles:
         ring = [[x, y], [x + width, y], [x + width, y + height], [x, y + height]]
         measures = dict(zip(columns, values, strict=True))
         if nuclei >= 0:
             measures["nuclei"] = nuclei
-        yield _feature(ring, "tile", classes[own], class_colour(own), measures)
+        if is_familiar:
+            yield _feature(ring, "tile", classes[own], class_colour(own), measures)
+        else:
+            yield _feature(ring, "tile", "Unfamiliar", _UNFAMILIAR_COLOUR, measures)
 
 
 def _feature(

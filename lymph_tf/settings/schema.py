@@ -15,7 +15,7 @@ STAIN_TARGETS = {
     "reinhard": (150.0, 155.0, 105.0, 45.0, 9.0, 9.0),
 }
 
-PoolingName = Literal["vote", "attention"]
+PoolingName = Literal["mean", "vote", "top", "attention"]
 
 _T = TypeVar("_T")
 
@@ -109,7 +109,7 @@ class ModelSettings(Section):
     input_size: OrAuto[Side] = "auto"
     features: Word[Literal["auto", "last", "stages"]] = "auto"
     frozen: bool = True
-    pooling: Word[PoolingName] = "vote"
+    pooling: Word[Literal["auto", PoolingName]] = "auto"
     attention: AttentionSettings = AttentionSettings()
 
     @property
@@ -145,7 +145,7 @@ class TrainSettings(Section):
     weight_decay: float = Field(default=0.0, ge=0)
     keep: Word[Literal["last", "best_accuracy", "best_loss"]] = "best_loss"
     patience: OrNone[Count] = None
-    shrinkage: Rate = 0.05
+    shrinkage: OrAuto[Rate] = "auto"
     balance: bool = True
     max_tiles_per_case: OrNone[OrAuto[Count]] = "auto"
     views: int = Field(default=0, ge=0, le=32)
@@ -157,7 +157,7 @@ class SplitSettings(Section):
     method: Word[Literal["kfold", "holdout"]] = "kfold"
     test: float = Field(default=0.2, gt=0, le=0.8)
     validation: OrAuto[Annotated[float, Field(gt=0, le=0.5)]] = "auto"
-    by: Word[Literal["case", "site"]] = "case"
+    by: Word[Literal["auto", "case", "site"]] = "auto"
     leaks: bool = False
 
 
@@ -166,6 +166,7 @@ class DecisionSettings(Section):
     calibrate: bool = True
     patch_threshold: OrAuto[Share] = 0.0
     case_threshold: OrAuto[Share] = "auto"
+    max_error: float = Field(default=0.1, gt=0, lt=1)
     min_tiles: OrAuto[Count] = "auto"
     triage_class: OrNone[str] = None
     triage_sensitivity: float = Field(default=0.95, gt=0, le=1)

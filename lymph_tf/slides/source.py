@@ -31,6 +31,7 @@ class Source:
     regions: Path | None = None
     region: str | None = None
     slide: Path | None = None  # of a feature file: the slide that its map is drawn on
+    repeats: frozenset[Path] = frozenset()  # of a folder: copies of other files, which are skipped
 
     @property
     def is_features(self) -> bool:
@@ -42,7 +43,7 @@ class Source:
             return [self.path]
         if not (found := find_images(self.path)[0]):
             raise SlideError("the folder holds no images. Check the path")
-        return found
+        return [path for path in found if path not in self.repeats]
 
     def outline_on(
         self, slide: Slide, settings: TileSettings, notes: list[str]

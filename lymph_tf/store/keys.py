@@ -14,8 +14,8 @@ _TILING_VERSION = 3
 _FEATURES_VERSION = 1
 _GIVEN_FEATURES_VERSION = 2
 _SAMPLE_VERSION = 1
-_FIT_VERSION = 2
-_CALIBRATION_VERSION = 2
+_FIT_VERSION = 3
+_CALIBRATION_VERSION = 3
 _TUNING_VERSION = 1
 
 # Feature files carry the encoder's key, to say which others they can be mixed with. So the key

@@ -32,4 +32,6 @@ def starting_rule(recipe: Recipe, labels: Sequence[str]) -> Rule:
             f"Use one of: {', '.join(reported.values())}."
         )
     refuse(problems)
-    return Rule(pooling=recipe.model.pooling, reported_as=reported_as, triage_class=triage)
+    # A linear probe replaces this with the pooling that it chooses.
+    pooling = "vote" if recipe.model.pooling == "auto" else recipe.model.pooling
+    return Rule(pooling=pooling, reported_as=reported_as, triage_class=triage)

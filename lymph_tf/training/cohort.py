@@ -1,6 +1,6 @@
 """A plan's slides, extracted once for all of its folds."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 from pathlib import Path
@@ -10,9 +10,10 @@ from lymph_tf.cohort.splits import Split
 from lymph_tf.errors import refuse
 from lymph_tf.extraction.encoders import frozen_encoder
 from lymph_tf.extraction.extract import Embedding, View, make_features, make_shards
-from lymph_tf.extraction.extracted import ExtractedSlide, ExtractedSlides
+from lymph_tf.extraction.extracted import ExtractedCase, ExtractedSlide, ExtractedSlides
 from lymph_tf.extraction.fingerprints import Fingerprints
 from lymph_tf.jobs.workspace import Workspace
+from lymph_tf.model.seen_cases import CaseMarks
 from lymph_tf.slides.source import Source
 from lymph_tf.slides.tiles.survey import Survey
 from lymph_tf.training.plan import Plan
@@ -46,9 +47,17 @@ class ExtractedCohort:
                     tiles=sum(self.tile_counts[source] for source in sources),
                     files=self._files([self.slides[source] for source in sources]),
                     views=tuple(self._files([view[s] for s in sources]) for view in views),
+                    site=self.plan.case(case_id).site,
                 )
             )
         return tuple(examples)
+
+    def marks(self, case_ids: Sequence[str]) -> Iterator[CaseMarks]:
+        """Yield what a model will know each of these cases by."""
+        for case_id in case_ids:
+            # Copies, so that their surveys are freed with them.
+            slides = tuple(replace(self.slides[s]) for s in self.plan.case(case_id).sources)
+            yield ExtractedCase(case_id, slides).marks()
 
     def embedded(self, embedding: Embedding, space: Workspace) -> "ExtractedCohort":
         """Return the cohort as features from a fine-tuned encoder."""

@@ -2,7 +2,7 @@
 
 import shutil
 from collections.abc import Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
 from typing import Any
@@ -18,22 +18,33 @@ from lymph_tf.extraction.encoders import uses_gpu
 from lymph_tf.extraction.fingerprints import Fingerprints
 from lymph_tf.jobs.workspace import Workspace
 from lymph_tf.model.bundle import Net
-from lymph_tf.model.pooling import POOLINGS
+from lymph_tf.model.pooling import AUTOMATIC, POOLINGS
+from lymph_tf.model.pooling.tile_classifier import TileClassifierPooling
 from lymph_tf.model.rule import Rule
-from lymph_tf.settings.schema import Section
+from lymph_tf.settings.schema import PoolingName, Section
 from lymph_tf.settings.settled import SettledRecipe
 from lymph_tf.slides.features import read_bag
 from lymph_tf.store.atomic import building
 from lymph_tf.store.cache import Cache
-from lymph_tf.training.linear_probe import fit_linear_probe
+from lymph_tf.training.bags import TrainingBags, find_wild_cases
+from lymph_tf.training.linear_probe import SHRINKAGES, fit_linear_probe
+
+_CHECKED_TILES = 64  # on which a head's export must agree with Keras
 
 
 class FitRecord(Section):
     """What a finished fit says of itself."""
 
+    pooling: PoolingName
+    chosen: dict[str, float] = Field(default_factory=dict)  # a linear probe's own settings
+    left_out: tuple[int, ...] = ()  # training cases whose features are zero or wildly scaled
     history: list[dict[str, float]] = Field(default_factory=list)  # the scores of each epoch
     kept: dict[str, int | float] = Field(default_factory=dict)  # the kept `epoch`, and its scores
     widths: dict[str, int] = Field(default_factory=dict)  # of a fine-tuned encoder's features
+
+    def used(self, train: Sequence[Example]) -> list[Example]:
+        """Return those of the fold's training cases that the head learned from."""
+        return [example for number, example in enumerate(train) if number not in self.left_out]
 
 
 @dataclass(frozen=True)
@@ -61,9 +72,9 @@ class Fit:
         return FitRecord.model_validate_json((self.folder / "record.json").read_text())
 
     def held_out(self) -> list[Array]:
-        """For a linear probe: each training case's logits from a fit that left it out."""
-        with np.load(self.folder / "held_out.npz") as saved:
-            return list(saved.values())
+        """For a linear probe: each training case's logits from heads that left it out."""
+        with np.load(self.folder / "probe.npz") as saved:
+            return np.split(saved["held_out"], np.cumsum(saved["sizes"])[:-1])
 
     def require_unchanged(self, cache: Cache) -> None:
         """Raise if a feature file is no longer the one that this fit's key names."""
@@ -86,54 +97,30 @@ def _precision_here(_: None) -> str:
 
 
 def run_fits(fits: Sequence[Fit], space: Workspace) -> None:
-    """Run each fit that the cache lacks."""
-    missing = {fit.folder: fit for fit in fits if not fit.folder.exists()}
-    space.jobs.all(partial(_fit, space.cache), list(missing.values()), "Training", alone=True)
+    """Run each fit that the cache lacks. TensorFlow fills a machine, and a probe one core."""
+    missing = list({fit.folder: fit for fit in fits if not fit.folder.exists()}.values())
+    task = partial(_fit, space.cache)
+    probes = [fit for fit in missing if fit.recipe.linear_probe]
+    space.jobs.all(task, probes, "Training")
+    space.jobs.all(task, [f for f in missing if not f.recipe.linear_probe], "Training", alone=True)
 
 
-@dataclass(frozen=True)
-class _Networks:
-    head: Any
-    encoder: Any = None  # if it was fine-tuned
-    history: list[dict[str, float]] = field(default_factory=list)
-    held_out: list[Array] = field(default_factory=list)
+def head_with_keras(fit: Fit, space: Workspace) -> Net:
+    """Return a fit's head with its Keras file, which a linear probe gets only now."""
+    if not fit.recipe.linear_probe:
+        return fit.head
+    if not (fit.folder / "keras").exists():
+        space.jobs.all(_write_keras_head, [fit], "Saving the model")
+    return Net(fit.folder / "keras/head", fit.head.key)
 
 
-@dataclass(frozen=True)
-class _Trainer:
-    """Fits whichever networks a pooling rule asks for."""
+def _write_keras_head(fit: Fit) -> None:
+    from lymph_tf.nets.classifier import solved_head
+    from lymph_tf.nets.export import export_head
 
-    fit: Fit
-    checkpoint: Path
-
-    def tile_classifier(self) -> _Networks:
-        fit, classes = self.fit, len(self.fit.rule.reported_as)
-        if fit.recipe.model.frozen:
-            from lymph_tf.nets.classifier import solved_head
-
-            probe = fit_linear_probe(fit.recipe, classes, fit.train, not fit.validation)
-            return _Networks(solved_head(probe.kernel, probe.bias), held_out=probe.held_out)
-        from lymph_tf.nets.fine_tune import fine_tune
-
-        encoder, head, history = fine_tune(
-            fit.recipe,
-            classes,
-            fit.train,
-            fit.validation,
-            fit.weights,
-            self.checkpoint,
-            fit.precision,
-        )
-        return _Networks(head, encoder, history)
-
-    def attention_network(self) -> _Networks:
-        from lymph_tf.nets.fit_attention import fit_attention
-
-        fit, classes = self.fit, len(self.fit.rule.reported_as)
-        head, history = fit_attention(
-            fit.recipe, classes, fit.train, fit.validation, self.checkpoint
-        )
-        return _Networks(head, history=history)
+    sample = read_bag(fit.record().used(fit.train)[0].files, _CHECKED_TILES)
+    with np.load(fit.folder / "probe.npz") as saved, building(fit.folder / "keras") as folder:
+        export_head(solved_head(saved["kernel"], saved["bias"]), folder / "head", sample)
 
 
 def _fit(cache: Cache, fit: Fit) -> None:
@@ -142,9 +129,10 @@ def _fit(cache: Cache, fit: Fit) -> None:
     # Two runs that share a cache must not write one checkpoint.
     with FileLock(fit.folder.with_suffix(".lock")):
         if not fit.folder.exists():
-            networks = POOLINGS[fit.rule.pooling].fit(_Trainer(fit, progress / "checkpoint.npz"))
             with building(fit.folder) as folder:
-                _store(networks, fit, folder)
+                trainer = _Trainer(fit, progress / "checkpoint.npz", folder)
+                record = POOLINGS[fit.rule.pooling].fit(trainer)
+                (folder / "record.json").write_text(record.model_dump_json())
                 try:
                     fit.require_unchanged(cache)
                 except InputError:
@@ -153,19 +141,79 @@ def _fit(cache: Cache, fit: Fit) -> None:
         shutil.rmtree(progress, ignore_errors=True)
 
 
-def _store(networks: _Networks, fit: Fit, folder: Path) -> None:
-    from lymph_tf.nets.epochs import kept_epoch
-    from lymph_tf.nets.export import export_encoder, export_head
+@dataclass(frozen=True)
+class _Trainer:
+    """Fits whichever networks a pooling rule asks for, and writes them into `folder`."""
 
-    record = FitRecord(history=networks.history)
-    if networks.encoder:
-        record = record.changed(widths=export_encoder(networks.encoder, folder / "encoder"))
-        sample = np.random.default_rng(0).random((8, record.widths["width"]), np.float32)
-    else:
-        sample = read_bag(fit.train[0].files, 64)
-    export_head(networks.head, folder / "head", sample)
-    if networks.history:
-        epoch = kept_epoch(networks.history, fit.recipe.train)
-        record = record.changed(kept={"epoch": epoch + 1, **networks.history[epoch]})
-    np.savez(folder / "held_out.npz", *networks.held_out)
-    (folder / "record.json").write_text(record.model_dump_json())
+    fit: Fit
+    checkpoint: Path
+    folder: Path
+
+    def tile_classifier(self, pooling: TileClassifierPooling) -> FitRecord:
+        fit = self.fit
+        if fit.recipe.model.frozen:
+            is_open = fit.recipe.model.pooling == "auto"
+            return self._linear_probe(AUTOMATIC if is_open else [pooling])
+        from lymph_tf.nets.export import export_encoder
+        from lymph_tf.nets.fine_tune import fine_tune
+
+        encoder, head, history = fine_tune(
+            fit.recipe,
+            self._classes,
+            fit.train,
+            fit.validation,
+            fit.weights,
+            self.checkpoint,
+            fit.precision,
+        )
+        widths = export_encoder(encoder, self.folder / "encoder")
+        sample = np.random.default_rng(0).random((_CHECKED_TILES, widths["width"]), np.float32)
+        record = FitRecord(pooling=pooling.name, widths=widths)
+        return self._with_trained_head(record, head, sample, history)
+
+    def attention_network(self) -> FitRecord:
+        from lymph_tf.nets.fit_attention import fit_attention
+
+        fit = self.fit
+        record = FitRecord(pooling=fit.rule.pooling, left_out=self._wild(fit.train))
+        train = record.used(fit.train)
+        wild = self._wild([*fit.validation, *train])
+        validation = [e for n, e in enumerate(fit.validation) if n not in wild] or fit.validation
+        head, history = fit_attention(fit.recipe, self._classes, train, validation, self.checkpoint)
+        return self._with_trained_head(
+            record, head, read_bag(train[0].files, _CHECKED_TILES), history
+        )
+
+    @property
+    def _classes(self) -> int:
+        return len(self.fit.rule.reported_as)
+
+    def _wild(self, examples: Sequence[Example]) -> tuple[int, ...]:
+        return find_wild_cases(examples, self.fit.recipe)
+
+    def _linear_probe(self, poolings: Sequence[TileClassifierPooling]) -> FitRecord:
+        from lymph_tf.runtime.linear import save_linear_graph
+
+        fit, shrinkage = self.fit, self.fit.recipe.train.shrinkage
+        record = FitRecord(pooling=fit.rule.pooling, left_out=self._wild(fit.train))
+        bags = TrainingBags(record.used(fit.train), self._classes, fit.recipe)
+        probe = fit_linear_probe(bags, poolings, SHRINKAGES if shrinkage == "auto" else [shrinkage])
+        save_linear_graph(probe.kernel, probe.bias, self.folder / "head.xml")
+        np.savez(
+            self.folder / "probe.npz",
+            kernel=probe.kernel,
+            bias=probe.bias,
+            held_out=np.concatenate(probe.held_out),
+            sizes=[len(logits) for logits in probe.held_out],
+        )
+        return record.changed(pooling=probe.pooling.name, chosen=probe.chosen)
+
+    def _with_trained_head(
+        self, record: FitRecord, head: Any, sample: Array, history: list[dict[str, float]]
+    ) -> FitRecord:
+        from lymph_tf.nets.epochs import kept_epoch
+        from lymph_tf.nets.export import export_head
+
+        export_head(head, self.folder / "head", sample)
+        epoch = kept_epoch(history, self.fit.recipe.train)
+        return record.changed(history=history, kept={"epoch": epoch + 1, **history[epoch]})

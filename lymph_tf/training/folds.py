@@ -12,7 +12,7 @@ from lymph_tf.model.bundle import Bundle, Facts
 from lymph_tf.store import keys
 from lymph_tf.training.calibrate import Calibration, run_calibrations
 from lymph_tf.training.cohort import ExtractedCohort
-from lymph_tf.training.fit import Fit, run_fits, training_precision
+from lymph_tf.training.fit import Fit, head_with_keras, run_fits, training_precision
 
 
 @dataclass(frozen=True)
@@ -20,13 +20,14 @@ class FoldModel:
     split: Split
     bundle: Bundle
     slides: ExtractedSlides  # every row, through this model's encoder
-    history: list[dict[str, float]]
+    fit: Fit
     validation_loss: float
 
 
 @dataclass(frozen=True)
 class TrainedModels:
     folds: list[FoldModel]
+    patient_folds: list[FoldModel]  # for the score by patient, beside folds by site
     saved: FoldModel
 
 
@@ -36,16 +37,19 @@ def train_models(cohort: ExtractedCohort, space: Workspace) -> TrainedModels:
     run_fits(fits, space)
     embedded = [_through_encoder(cohort, fit, space) for fit in fits]
     calibrations = [
-        _calibration(own, split, fit, space)
-        for (_, own), split, fit in zip(embedded, splits, fits, strict=True)
+        _calibration(own, embedding, split, fit, space)
+        for (embedding, own), split, fit in zip(embedded, splits, fits, strict=True)
     ]
     run_calibrations(calibrations, space)
     models = [
         _fold_model(own, embedding, split, calibration)
         for (embedding, own), split, calibration in zip(embedded, splits, calibrations, strict=True)
     ]
-    folds = [model for model in models if model.split.test]
-    return TrainedModels(folds, _model_to_save(models))
+    by_split = {model.split: model for model in models}
+    folds = [by_split[split] for split in cohort.plan.splits]
+    patient_folds = [by_split[split] for split in cohort.plan.splitting.patient_splits]
+    refit = next((model for model in models if not model.split.test), None)
+    return TrainedModels(folds, patient_folds, _model_to_save(folds, refit, space))
 
 
 def plan_fits(cohort: ExtractedCohort, space: Workspace) -> list[Fit]:
@@ -56,9 +60,13 @@ def plan_fits(cohort: ExtractedCohort, space: Workspace) -> list[Fit]:
         training_precision(plan.recipe, space),
     )
 
-    def described(case_ids: Sequence[str]) -> list[tuple[str, list[str]]]:
+    def described(case_ids: Sequence[str]) -> list[tuple[str, str, list[str]]]:
         return [
-            (plan.case(c).label, [cohort.slides[s].folder.name for s in cohort.usable(c)])
+            (
+                plan.case(c).label,
+                plan.case(c).site,
+                [cohort.slides[s].folder.name for s in cohort.usable(c)],
+            )
             for c in case_ids
         ]
 
@@ -94,10 +102,12 @@ def _through_encoder(
     return embedding, cohort.embedded(embedding, space)
 
 
-def _calibration(cohort: ExtractedCohort, split: Split, fit: Fit, space: Workspace) -> Calibration:
+def _calibration(
+    cohort: ExtractedCohort, embedding: Embedding, split: Split, fit: Fit, space: Workspace
+) -> Calibration:
     key = keys.calibration(fit.folder.name, fit.head.key, fit.recipe.decision)
     train, validation = cohort.examples(split.train), cohort.examples(split.validation)
-    return Calibration(fit, train, validation, space.cache.entry("fits", key))
+    return Calibration(fit, embedding.kind, train, validation, space.cache.entry("fits", key))
 
 
 def _fold_model(
@@ -115,17 +125,19 @@ def _fold_model(
     bundle = Bundle(
         facts, embedding.encoder, head, calibration.familiarity, cohort.plan.tile_filter
     )
-    return FoldModel(split, bundle, cohort.slides, calibration.fit.record().history, fitted.loss)
+    return FoldModel(split, bundle, cohort.slides, calibration.fit, fitted.loss)
 
 
-def _model_to_save(models: Sequence[FoldModel]) -> FoldModel:
+def _model_to_save(
+    folds: Sequence[FoldModel], refit: FoldModel | None, space: Workspace
+) -> FoldModel:
     """Pick the model to save, without looking at a test score."""
-    if not models[-1].split.test:
-        saved, choice = models[-1], "a refit on all cases; the scores are those of the folds"
-    elif len(models) == 1:
-        saved, choice = models[0], "the model that was tested"
+    if refit:
+        saved, choice = refit, "a refit on all cases; the scores are those of the folds"
+    elif len(folds) == 1:
+        saved, choice = folds[0], "the model that was tested"
     else:
-        number = min(range(len(models)), key=lambda number: models[number].validation_loss)
-        saved, choice = models[number], f"that of fold {number}, the best on its validation cases"
-    facts = saved.bundle.facts.changed(choice=choice)
-    return replace(saved, bundle=replace(saved.bundle, facts=facts))
+        number = min(range(len(folds)), key=lambda number: folds[number].validation_loss)
+        saved, choice = folds[number], f"that of fold {number}, the best on its validation cases"
+    facts, head = saved.bundle.facts.changed(choice=choice), head_with_keras(saved.fit, space)
+    return replace(saved, bundle=replace(saved.bundle, facts=facts, head=head))

@@ -8,15 +8,16 @@ from functools import cached_property
 from pathlib import Path
 
 from lymph_tf.cohort.cases import Case, Cohort
-from lymph_tf.cohort.splits import Split, make_splits
+from lymph_tf.cohort.splits import Split
 from lymph_tf.errors import InputError, SlideError, refuse
-from lymph_tf.extraction.copies import find_copies
+from lymph_tf.extraction.copies import find_copies, without_repeats
 from lymph_tf.extraction.headers import FeatureHeader, Header, read_headers, settle_scale
 from lymph_tf.extraction.tiling import Tiling
 from lymph_tf.inference.tile_filter import load_filter, make_tiling
 from lymph_tf.jobs.workspace import Workspace
 from lymph_tf.model.bundle import Bundle
 from lymph_tf.model.rule import Rule
+from lymph_tf.model.seen_cases import SeenCases
 from lymph_tf.settings.backbones import BACKBONES
 from lymph_tf.settings.encoders import departures
 from lymph_tf.settings.schema import Recipe
@@ -28,10 +29,12 @@ from lymph_tf.store.paths import PathLike
 from lymph_tf.store.weights import find_weights
 from lymph_tf.training.classes import starting_rule
 from lymph_tf.training.costs import Costs, estimate, require_memory
+from lymph_tf.training.splitting import Splitting, inherited_cases, split_cohort
 
 _TRAINING_TILES = 100_000  # shared among the cases; their features then take about 0.5 GB
 _TILES_PER_CASE = range(16, 1001)
 _FOLDS = 5
+_SPLIT_WORDS = {"site": "on unseen sites", "case": "by patient", "sheet": "as the sheet says"}
 _VALIDATION_SHARE = 0.15
 # Past so many cases, one hold-out is a large enough test, and five fits are not worth their time.
 _MOST_CASES_FOR_FOLDS = 1000
@@ -42,7 +45,8 @@ _MOST_CASES_FOR_FINE_TUNED_FOLDS = 100
 class Plan:
     recipe: SettledRecipe
     cases: list[Case]
-    splits: list[Split]
+    splitting: Splitting
+    inherited: SeenCases  # the cases that the starting weights have seen
     rule: Rule  # with its classes alone
     tile_filter: Bundle | None
     weights: Path | None
@@ -50,6 +54,10 @@ class Plan:
     costs: Costs
     notes: list[str]
     intake: Cohort  # the cases as they were read, with what was matched and left out
+
+    @property
+    def splits(self) -> list[Split]:
+        return self.splitting.splits
 
     def case(self, case_id: str) -> Case:
         return self._by_id[case_id]
@@ -71,10 +79,11 @@ class Plan:
 
     @cached_property
     def fitted_splits(self) -> list[Split]:
-        """The test splits, and one of all cases if inner folds can calibrate a refit on it."""
-        if len(self.splits) == 1 or self.splits[0].validation:
-            return self.splits
-        return [*self.splits, Split(tuple(sorted(self._by_id)), (), ())]
+        """Every split that gets a model, with one of all cases if inner folds can calibrate it."""
+        splits = [*self.splits, *self.splitting.patient_splits]
+        if len(self.splits) > 1 and not self.splits[0].validation:
+            splits.append(Split(tuple(sorted(self._by_id)), (), ()))
+        return splits
 
     def summary(self) -> dict[str, str]:
         """Describe the plan in a few titled lines."""
@@ -106,14 +115,17 @@ class Plan:
             and model.backbone not in BACKBONES
         ):
             backbone += f" (revision {revision[:7]})"
-        return f"{self.given or backbone}, with {model.pooling} pooling"
+        pooling = f"{model.pooling} pooling"
+        if model.pooling == "auto":
+            pooling = "the pooling that its inner folds choose"
+        return f"{self.given or backbone}, with {pooling}"
 
     def _describe_split(self) -> str:
         first = self.splits[0]
         validation = len(first.validation) or "inner folds for"
         text = (
             f"{len(self.splits)} x ({len(first.train)} training, {validation} validation, "
-            f"{len(first.test)} test cases)"
+            f"{len(first.test)} test cases), {_SPLIT_WORDS[self.splitting.by]}"
         )
         return f"{text}; LEAKS" if self.recipe.split.leaks else text
 
@@ -122,7 +134,7 @@ def make_plan(
     sheet: PathLike, intake: Cohort, problems: list[str], recipe: Recipe, space: Workspace
 ) -> Plan:
     """Plan a training. It raises one error that lists the sheet's `problems` and all others."""
-    cases = intake.cases
+    cases, notes = without_repeats(intake.cases, recipe.tile, space.cache)
     sources = list(dict.fromkeys(source for case in cases for source in case.sources))
     headers = read_headers(sources, recipe.tile, space)
     settled = _settle(recipe, cases, headers.values())
@@ -132,22 +144,26 @@ def make_plan(
                 raise header
             if isinstance(header, Extent):
                 require_fine_enough(header.mpp, settled.tile)
-    problems += find_copies(cases, space.cache)
+    problems += find_copies(cases, settled.tile, space.cache)
     with _collecting(problems):
         given = _given_features(headers, settled)
-    with _collecting(problems, sheet):
-        splits = make_splits(cases, settled.split, settled.seed)
     with _collecting(problems):
         rule = starting_rule(settled, sorted({case.label for case in cases}))
     with _collecting(problems):
         tile_filter = load_filter(settled.tile)
-    with _collecting(problems):
-        weights = None if any(s.is_features for s in sources) else find_weights(settled.model)
+    weights, inherited = None, SeenCases()
+    if not any(source.is_features for source in sources):
+        with _collecting(problems):
+            weights = find_weights(settled.model)
+            inherited = inherited_cases(weights)
+    with _collecting(problems, sheet):
+        splitting = split_cohort(cases, settled, inherited, space)
     refuse(problems)
-    costs = estimate(settled, list(headers.values()), splits)
+    costs = estimate(settled, list(headers.values()), splitting.splits)
     if not space.on_gpu and not space.jobs.scheduler:
         require_memory(settled, costs)
-    notes = [
+    notes += splitting.notes
+    notes += [
         f"{source.path}: {note}"
         for source, header in headers.items()
         if isinstance(header, Extent)
@@ -155,7 +171,19 @@ def make_plan(
     ]
     if not given:
         notes += departures(settled)
-    return Plan(settled, cases, splits, rule, tile_filter, weights, given, costs, notes, intake)
+    return Plan(
+        settled,
+        cases,
+        splitting,
+        inherited,
+        rule,
+        tile_filter,
+        weights,
+        given,
+        costs,
+        notes,
+        intake,
+    )
 
 
 @contextmanager
@@ -180,6 +208,8 @@ def _settle(recipe: Recipe, cases: Sequence[Case], headers: Iterable[Header]) ->
         share = _TRAINING_TILES // max(1, len(cases))
         cap = min(max(share, _TILES_PER_CASE[0]), _TILES_PER_CASE[-1])
         train["max_tiles_per_case"] = cap if recipe.model.classifies_tiles else None
+    if recipe.model.pooling == "auto" and not recipe.model.frozen:
+        recipe = recipe.changed(model=recipe.model.changed(pooling="vote"))
     return settle(settle_scale(recipe, headers), SettledRecipe, split=split, train=train)
 
 

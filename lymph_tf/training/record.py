@@ -1,17 +1,18 @@
 """What a finished training tells the assessment of its test scores."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from typing import Any
+
+import pandas as pd
 
 from lymph_tf.evaluation.inputs import Appearance, Thumbnail, TrainingFacts
-from lymph_tf.extraction.extracted import by_case
+from lymph_tf.extraction.extracted import ExtractedCase, by_case
+from lymph_tf.inference.predictor import Predictor
+from lymph_tf.jobs.workspace import Workspace
+from lymph_tf.model.bundle import Bundle
 from lymph_tf.training.cohort import ExtractedCohort
-from lymph_tf.training.folds import TrainedModels
-
-_AT_CHANCE = (
-    "The saved model did no better than chance on its validation cases, so it sends every case "
-    "to review. Train on more cases or for longer, or set decision.case_threshold yourself."
-)
+from lymph_tf.training.folds import FoldModel, TrainedModels
 
 
 @dataclass(frozen=True)
@@ -22,10 +23,11 @@ class TrainingRecord:
 
 
 def record_training(
-    cohort: ExtractedCohort, models: TrainedModels, test_failures: Sequence[str]
+    cohort: ExtractedCohort, models: TrainedModels, test_failures: Sequence[str], space: Workspace
 ) -> TrainingRecord:
     """Gather the facts of a run, with the slides that failed on either side of its splits."""
     plan, saved = cohort.plan, models.saved.bundle.facts
+    decision = plan.recipe.decision
     colours, thumbnails, notes, failures = {}, [], [], list(test_failures)
     cases = by_case(plan.cases, cohort.slides)[::-1]
     while cases:
@@ -44,12 +46,48 @@ def record_training(
         reported_as=plan.rule.reported_as,
         tiles={case.id: sum(cohort.tile_counts[s] for s in case.sources) for case in plan.cases},
         rules=[fold.bundle.facts.rule.model_dump() for fold in models.folds],
-        histories=[fold.history for fold in models.folds],
+        histories=[fold.fit.record().history for fold in models.folds],
         model=saved.choice,
         plan=plan.summary(),
         leaks=plan.recipe.split.leaks,
         failed=failures,
         unlabelled=len(plan.intake.unlabelled),
-        warnings=[] if saved.rule.beats_chance else [_AT_CHANCE],
+        max_error=decision.max_error if decision.case_threshold == "auto" else None,
+        no_calls=saved.rule.no_calls,
+        by_patient=_answers_by_patient(cohort, models.patient_folds, space),
     )
-    return TrainingRecord(facts, Appearance(colours, thumbnails), notes)
+    return TrainingRecord(facts, Appearance(colours, thumbnails), notes + _left_out(cohort, models))
+
+
+def _left_out(cohort: ExtractedCohort, models: TrainedModels) -> list[str]:
+    case_ids = set()
+    for model in (*models.folds, models.saved):
+        trained = list(filter(cohort.usable, model.split.train))
+        case_ids |= {trained[number] for number in model.fit.record().left_out}
+    return [
+        f"Case {case_id!r} was not trained on: its features are zero, or on another scale than the "
+        "other cases'. Extract them again"
+        for case_id in sorted(case_ids)
+    ]
+
+
+def _answers_by_patient(
+    cohort: ExtractedCohort, folds: Sequence[FoldModel], space: Workspace
+) -> pd.DataFrame | None:
+    """Test the models whose folds mix the sites. They leave no file but their scores."""
+    if not folds:
+        return None
+    tasks = [
+        (number, fold.bundle, by_case([cohort.plan.case(c) for c in fold.split.test], fold.slides))
+        for number, fold in enumerate(folds)
+    ]
+    answered = space.jobs.all(_answer_fold, tasks, "Scoring by patient")
+    return pd.DataFrame(row for rows in answered for row in rows)
+
+
+def _answer_fold(task: tuple[int, Bundle, list[ExtractedCase]]) -> list[dict[str, Any]]:
+    number, bundle, cases = task
+    predictor = Predictor(bundle)
+    # Copies, so that each case's surveys are freed with it.
+    copies = (replace(case, slides=tuple(map(replace, case.slides))) for case in cases)
+    return [predictor.predict(case).row() | {"fold": number} for case in copies]

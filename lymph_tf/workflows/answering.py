@@ -16,6 +16,8 @@ from lymph_tf.report.case_page import Tested
 from lymph_tf.report.tables import BATCH_FACTS, write_csv
 from lymph_tf.report.tile_table import write_tile_tables
 
+SLIDE_SCORES = "slide_scores.csv"
+
 
 @dataclass(frozen=True)
 class Question:
@@ -39,24 +41,27 @@ def answer_cases(
         summaries.append(result)
     write_tile_tables(staged, (summary.page for summary in summaries))
     write_csv(staged / "cases.csv", (summary.row for summary in summaries))
+    if slide_rows := [row for summary in summaries for row in summary.slide_rows]:
+        write_csv(staged / SLIDE_SCORES, slide_rows)
     return summaries
 
 
 def _answer(staged: Path, question: Question) -> CaseSummary:
     result = Predictor(question.bundle).predict(question.case)
-    return write_case_files(staged, result, question.bundle, question.tested)
+    seen = "" if question.tested else question.bundle.seen_cases().recognise(question.case.marks())
+    return write_case_files(staged, result, question.bundle, question.tested, seen)
 
 
-def write_batch_facts(
-    staged: Path, bundle: Bundle, summaries: Sequence[CaseSummary], trained_on: dict[str, str]
-) -> None:
+def write_batch_facts(staged: Path, bundle: Bundle, summaries: Sequence[CaseSummary]) -> None:
     """Write what `evaluate` needs beyond the tables, so that it can do without the model."""
+    bound = bundle.facts.rule.bound
     facts = {
         "model": bundle.name,
         "reported_as": bundle.facts.rule.reported_as,
         "triage_class": bundle.facts.rule.triage_class,
         "leaks": bundle.facts.recipe.split.leaks,
-        "trained_on": trained_on,
+        "max_error": bound.max_error if bound and bound.holds else None,
+        "trained_on": {case.row["case_id"]: case.seen for case in summaries if case.seen},
         "colours": {summary.row["case_id"]: summary.colour for summary in summaries},
     }
     (staged / BATCH_FACTS).write_text(json.dumps(facts))

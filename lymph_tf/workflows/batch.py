@@ -8,6 +8,7 @@ from pathlib import Path
 from lymph_tf.cohort.cases import Case, Inputs, gather
 from lymph_tf.cohort.layout import Layout
 from lymph_tf.cohort.notices import Notice
+from lymph_tf.extraction.copies import without_repeats
 from lymph_tf.extraction.fingerprints import (
     Fingerprint,
     Fingerprints,
@@ -16,6 +17,7 @@ from lymph_tf.extraction.fingerprints import (
 )
 from lymph_tf.jobs.progress import log
 from lymph_tf.jobs.workspace import Workspace
+from lymph_tf.settings.schema import TileSettings
 from lymph_tf.store.cache import key_of
 from lymph_tf.store.output import Output
 from lymph_tf.workflows.options import InputOptions, WorkOptions
@@ -48,11 +50,13 @@ class Batch:
         """Find the cases in any mix of sheets, slides and folders, and hash their files."""
         cohort = gather(inputs, Layout.of(options))
         tell_notices(cohort.notices)
-        fingerprints = take_fingerprints(cohort.cases, space)
+        cases, repeats = without_repeats(cohort.cases, TileSettings(), space.cache)
+        tell_notes(repeats)
+        fingerprints = take_fingerprints(cases, space)
         fingerprints |= {
             source: Fingerprint("", error=why) for source, why in cohort.faults.items()
         }
-        return cls(cohort.cases, fingerprints, cohort.notes)
+        return cls(cases, fingerprints, cohort.notes + repeats)
 
     def produce(
         self, output: Output, settings: object, write: Callable[[Path], Iterable[str]]

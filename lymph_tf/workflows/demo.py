@@ -16,7 +16,7 @@ from lymph_tf.workflows.predict import predict
 from lymph_tf.workflows.results import Results, Run
 from lymph_tf.workflows.train import train
 
-_CASES_PER_CLASS = 6
+_CASES_PER_CLASS = 12  # each fold then has the 22 cases that a bound of 10% needs, and some over
 _TAUGHT = KINDS[:3]
 
 

@@ -8,6 +8,7 @@ from lymph_tf.extraction.extract import make_features
 from lymph_tf.extraction.extracted import by_case, require_some_scale
 from lymph_tf.inference.sampling import require_sampling, sample_cases
 from lymph_tf.inference.tile_filter import embedding_of
+from lymph_tf.jobs.progress import log
 from lymph_tf.model.bundle import Bundle
 from lymph_tf.report.pages import join_sections, write_page
 from lymph_tf.report.tables import TILES
@@ -44,6 +45,7 @@ def predict(
     if quick:
         require_sampling(bundle)
     batch = Batch.of(inputs, options, space)
+    log.info("%s", bundle.facts.rule.promise)
 
     def write(staged: Path) -> list[str]:
         if quick:
@@ -64,22 +66,10 @@ def predict(
             labels={},
             notes=batch.notes + notes,
         )
-        write_batch_facts(staged, bundle, summaries, _trained_on(bundle, batch))
+        write_batch_facts(staged, bundle, summaries)
         Output(out, "evaluate", [], True).discard()  # it scored the predictions that these replace
         return [failure for summary in summaries for failure in summary.failures]
 
     failures = batch.produce(output, (bundle.key, quick), write)
     join_sections(output.folder, bundle.key)
     return Results(output.folder, output.folder / "report/index.html", failures)
-
-
-def _trained_on(bundle: Bundle, batch: Batch) -> dict[str, str]:
-    """Say, for each case that the model may have been trained on, what gives it away."""
-    known, found = bundle.trained_on(), {}
-    for case in batch.cases:
-        contents = (c for source in case.sources for c in batch.fingerprints[source].contents)
-        if any(bundle.masked(content) in known for content in contents):
-            found[case.id] = "same file"
-        elif bundle.masked(case.id) in known:
-            found[case.id] = "same id"
-    return found

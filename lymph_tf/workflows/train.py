@@ -18,7 +18,7 @@ from lymph_tf.report.tables import TILES, read_csv, write_csv
 from lymph_tf.settings.loading import Overrides, RecipeLike, recipe_text
 from lymph_tf.store.output import Output
 from lymph_tf.store.paths import PathLike
-from lymph_tf.training.cohort import extract_cohort
+from lymph_tf.training.cohort import ExtractedCohort, extract_cohort
 from lymph_tf.training.folds import FoldModel, train_models
 from lymph_tf.training.plan import Plan
 from lymph_tf.training.record import record_training
@@ -81,15 +81,17 @@ def _write_run(staged: Path, plan: Plan, fingerprints: Fingerprints, space: Work
     models = train_models(cohort, space)
     summaries = answer_cases(_tests(plan, models.folds), staged, space)
     _write_plan(staged, plan)
-    _save_model(staged / "model", models.saved, plan, fingerprints)
-    write_batch_facts(staged, models.saved.bundle, summaries, {})
+    _save_model(staged / "model", models.saved, cohort)
+    write_batch_facts(staged, models.saved.bundle, summaries)
 
-    record = record_training(cohort, models, [f for case in summaries for f in case.failures])
+    record = record_training(
+        cohort, models, [f for case in summaries for f in case.failures], space
+    )
     tables = read_csv(staged / "cases.csv"), read_tile_probabilities(staged / TILES)
     answers = Answers(*tables, plan.rule.classes, plan.rule.triage_class)
     metrics = assess_run(answers, plan.cases, record.appearance, record.facts)
     metrics.save(staged / "metrics.json")
-    notes = plan.intake.notes + record.notes
+    notes = plan.intake.notes + plan.notes + record.notes
     details = RunDetails(models.saved.bundle, recipe_text(plan.recipe), notes)
     write_run_page(staged, metrics, details)
     return metrics.failed
@@ -119,8 +121,6 @@ def _write_plan(staged: Path, plan: Plan) -> None:
     (staged / "recipe.yaml").write_text(recipe_text(plan.recipe), "utf-8")
 
 
-def _save_model(folder: Path, model: FoldModel, plan: Plan, fingerprints: Fingerprints) -> None:
-    case_ids = model.split.train + model.split.validation
-    sources = [source for case_id in case_ids for source in plan.case(case_id).sources]
-    contents = [content for source in sources for content in fingerprints[source].contents]
-    model.bundle.save(folder, [*case_ids, *contents])
+def _save_model(folder: Path, model: FoldModel, cohort: ExtractedCohort) -> None:
+    marks = cohort.marks(model.split.train + model.split.validation)
+    model.bundle.save(folder, cohort.plan.inherited.extended(marks, model.bundle.head.key))

@@ -4,7 +4,18 @@ import shutil
 import numpy as np
 import pandas as pd
 import pytest
-from helpers import KINDS, SMALL, TUNED, cli, flags, tissue, write_bag, write_sheet, write_tiff
+from helpers import (
+    KINDS,
+    SMALL,
+    TUNED,
+    VOTE,
+    cli,
+    flags,
+    tissue,
+    write_bag,
+    write_sheet,
+    write_tiff,
+)
 from sklearn.metrics import balanced_accuracy_score, roc_auc_score
 
 import lymph_tf
@@ -68,7 +79,7 @@ def test_a_bundles_backbone_keeps_the_scaling_that_it_learned_with(tuned_run):
 
 def test_a_finished_run_is_left_alone(vote_run, sheet, small):
     written = (vote_run.folder / "cases.csv").stat().st_mtime_ns
-    command = ["train", sheet, "-o", vote_run.folder, *flags(small | {"split.folds": 3})]
+    command = ["train", sheet, "-o", vote_run.folder, *flags(small | VOTE)]
     assert cli(*command).returncode == 0
     changed = cli(*command, "--set", "seed=1")
     assert changed.returncode == 2 and "--overwrite" in changed.stderr

@@ -1,16 +1,21 @@
 """A learned weight for each tile and class decides how much the tile's logit counts."""
 
+from collections.abc import Sequence
+
 import numpy as np
 
 from lymph_tf.arrays import Array
+from lymph_tf.model.pooling.calibration import with_temperature
 from lymph_tf.model.pooling.logits import class_logits, leaning, softmax
-from lymph_tf.model.pooling.protocol import Evidence, Networks, Pooled, Trainer, Wording
+from lymph_tf.model.pooling.protocol import Evidence, Labelled, Networks, Pooled, Trainer, Wording
 from lymph_tf.model.rule import Rule
+from lymph_tf.settings.schema import PoolingName
 
 
 class Attention:
     """Its head gives each tile an attention score for each class, and then the class logits."""
 
+    name: PoolingName = "attention"
     wording = Wording(
         tile_score="Attention for",
         tile_column="attention",
@@ -18,24 +23,40 @@ class Attention:
         coolest="least",
         hottest="most in this case",
     )
+    has_votes = False
     sampling_obstacle = "With attention, one unread tile can outweigh all the others"
 
     def fit(self, trainer: Trainer[Networks]) -> Networks:
         return trainer.attention_network()
 
-    def pool(self, outputs: Array, rule: Rule) -> Pooled:
+    def calibrated(self, rule: Rule, cases: Sequence[Labelled], weights: Array) -> Rule:
+        return with_temperature(self, rule, cases)
+
+    def pool(self, outputs: Array, has_say: Array, rule: Rule) -> Pooled:
         logits, merging = class_logits(outputs, rule), rule.merging
-        attention = softmax(outputs[:, : len(merging)], axis=0)
+        attention = softmax(np.where(has_say[:, None], outputs[:, : len(merging)], -np.inf), axis=0)
         probabilities = softmax((attention * logits).sum(axis=0)) @ merging
         weights = attention @ (merging / merging.sum(axis=0))
-        return Pooled(probabilities, probabilities, weights, leaning(logits, rule), weights)
+        margins = leaning(logits, rule)
+        return Pooled(
+            probabilities=probabilities,
+            support=probabilities,
+            votes=None,
+            has_say=has_say,
+            tile_scores=weights,
+            # Each class's weights sum to 1 whether or not it is there, so they name no class.
+            tile_classes=margins.argmax(axis=1),
+            leaning=margins,
+            contributions=weights,
+        )
 
     def evidence(self, pooled: Pooled, count: int) -> Evidence:
         supporting = pooled.ranking()[:count].tolist()
         margins = pooled.leaning[:, pooled.winner]
         rival_attention = np.delete(pooled.tile_scores, pooled.winner, axis=1).max(axis=1)
         doubters = np.argsort(margins * rival_attention, kind="stable")[: 2 * count].tolist()
-        opposing = [tile for tile in doubters if margins[tile] < 0 and tile not in supporting]
+        against = (margins < 0) & pooled.has_say
+        opposing = [tile for tile in doubters if against[tile] and tile not in supporting]
         return Evidence(supporting, opposing[:count])
 
     def heat(self, pooled: Pooled) -> Array:

@@ -17,6 +17,11 @@ def class_logits(outputs: Array, rule: Rule) -> Array:
     return np.asarray(outputs[:, -len(rule.reported_as) :].astype(np.float64) / rule.temperature)
 
 
+def centred(logits: Array) -> Array:
+    """Return logits less their mean over the classes, so that tiles can be compared."""
+    return np.asarray(logits - logits.mean(axis=-1, keepdims=True))
+
+
 def leaning(logits: Array, rule: Rule) -> Array:
     """Return, for each tile and reported class, its logit less the best other class's."""
     merged = np.column_stack([logits[:, members > 0].max(axis=1) for members in rule.merging.T])

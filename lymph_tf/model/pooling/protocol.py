@@ -1,12 +1,17 @@
 """What every pooling rule provides. Nothing outside this package asks which rule it has."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import Protocol, TypeVar
+from typing import TYPE_CHECKING, Protocol, TypeVar
 
 import numpy as np
 
 from lymph_tf.arrays import Array
 from lymph_tf.model.rule import Rule, leading
+from lymph_tf.settings.schema import PoolingName
+
+if TYPE_CHECKING:
+    from lymph_tf.model.pooling.tile_classifier import TileClassifierPooling
 
 Networks = TypeVar("Networks", covariant=True)
 
@@ -17,7 +22,10 @@ class Pooled:
 
     probabilities: Array
     support: Array  # the figure that is held against the case threshold
+    votes: Array | None  # each class's share of the tiles, where tiles have classes of their own
+    has_say: Array  # for each tile, whether it counts towards the figures above
     tile_scores: Array  # what `tiles.parquet` shows for each tile
+    tile_classes: Array  # the class that each tile on its own speaks for
     leaning: Array  # how far each tile's own logits favour each class over the next best
     contributions: Array  # how much each tile adds to each class; only their order has meaning
 
@@ -27,8 +35,17 @@ class Pooled:
         return int(leading(self.support[None], self.probabilities[None])[0])
 
     def ranking(self) -> Array:
-        """Return tile numbers, the one that adds most to the leading class first."""
-        return np.argsort(-self.contributions[:, self.winner], kind="stable")
+        """Return the tiles that have a say, the one that adds most to the leading class first."""
+        order = np.argsort(-self.contributions[:, self.winner], kind="stable")
+        return np.asarray(order[self.has_say[order]])
+
+
+@dataclass(frozen=True)
+class Labelled:
+    """The outputs of a held-out case's familiar tiles, and its trained class."""
+
+    outputs: Array
+    label: int
 
 
 @dataclass(frozen=True)
@@ -44,7 +61,7 @@ class Wording:
     """How tables and pages name a rule's figures."""
 
     support: str = "probability"
-    support_column: str = "p"  # the prefix of its columns in `cases.csv`
+    support_column: str = "p"  # the prefix of the columns of `cases.csv` that hold it
     tile_score: str = "Probability of"
     tile_column: str = "p"  # the prefix of its columns in `tiles.parquet`
     tile_caption: str = "{:.0f}%"  # takes a tile's score, in percent
@@ -55,20 +72,25 @@ class Wording:
 class Trainer(Protocol[Networks]):
     """The ways to fit networks to one fold's cases. A pooling rule picks the one that it needs."""
 
-    def tile_classifier(self) -> Networks: ...
+    def tile_classifier(self, pooling: "TileClassifierPooling") -> Networks: ...
 
     def attention_network(self) -> Networks: ...
 
 
 class Pooling(Protocol):
+    name: PoolingName
     wording: Wording
+    has_votes: bool  # whether each tile has class probabilities of its own, and so a vote
     # Why no sample of a case's tiles can settle its answer; empty if one can.
     sampling_obstacle: str
 
     def fit(self, trainer: Trainer[Networks]) -> Networks:
         """Fit the networks whose outputs this rule pools."""
 
-    def pool(self, outputs: Array, rule: Rule) -> Pooled:
+    def calibrated(self, rule: Rule, cases: Sequence[Labelled], weights: Array) -> Rule:
+        """Fit the rule's probabilities to held-out cases, whose `weights` sum to 1."""
+
+    def pool(self, outputs: Array, has_say: Array, rule: Rule) -> Pooled:
         """Pool the head's outputs, which have a row for each tile."""
 
     def evidence(self, pooled: Pooled, count: int) -> Evidence:
@@ -83,5 +105,5 @@ class Pooling(Protocol):
     def is_settled(self, outputs: Array, population: int, rule: Rule) -> bool:
         """Whether tiles drawn at random from `population` already decide the case.
 
-        `outputs` is in the order drawn. A tile that was dropped has a row of NaN.
+        `outputs` is in the order drawn. A tile that was dropped or has no say has a row of NaN.
         """

@@ -6,33 +6,26 @@ import numpy as np
 
 from lymph_tf.arrays import Array
 from lymph_tf.model.pooling.betting import ERROR_BOUND, proven_sign
-from lymph_tf.model.pooling.logits import class_logits, leaning, softmax
+from lymph_tf.model.pooling.logits import class_logits, softmax
 from lymph_tf.model.pooling.protocol import Pooled, Wording
-from lymph_tf.model.pooling.tile_classifier import TileClassifierPooling
+from lymph_tf.model.pooling.tile_classifier import TileClassifierPooling, ballots, vote
 from lymph_tf.model.rule import ROUNDING, Rule
-
-
-def ballots(probabilities: Array, patch_threshold: float) -> Array:
-    """Return a row for each tile: a 1 for its class, or all zeros if it is too unsure to vote."""
-    sure = probabilities.max(axis=1, keepdims=True) >= patch_threshold - ROUNDING
-    return np.asarray(np.eye(probabilities.shape[1])[probabilities.argmax(axis=1)] * sure)
-
-
-def vote(probabilities: Array, patch_threshold: float) -> Array:
-    """Return each class's share of the tiles that vote."""
-    counts = ballots(probabilities, patch_threshold).sum(axis=0)
-    return np.asarray(counts / max(1, counts.sum()))
+from lymph_tf.settings.schema import PoolingName
 
 
 class Vote(TileClassifierPooling):
+    name: PoolingName = "vote"
     wording = Wording(support="share of the vote", support_column="votes")
     sampling_obstacle = ""
 
-    def pool(self, outputs: Array, rule: Rule) -> Pooled:
+    def case_scores(self, logits: Array) -> Array:
+        return np.asarray(np.eye(logits.shape[-1])[logits.argmax(axis=-1)].mean(axis=0))
+
+    def pool(self, outputs: Array, has_say: Array, rule: Rule) -> Pooled:
         logits = class_logits(outputs, rule)
-        tiles, margins = softmax(logits) @ rule.merging, leaning(logits, rule)
-        shares = vote(tiles, rule.patch_threshold)
-        return Pooled(tiles.mean(axis=0), shares, tiles, margins, contributions=margins)
+        tiles = softmax(logits) @ rule.merging
+        shares = vote(tiles[has_say], rule.patch_threshold)
+        return self._pooled(tiles[has_say].mean(axis=0), shares, logits, has_say, rule)
 
     def is_settled(self, outputs: Array, population: int, rule: Rule) -> bool:
         """Every condition of the decision is the sign of a weighted sum of the ballots."""

@@ -1,6 +1,6 @@
 # Every key, at its default. A recipe file needs only the keys that differ, and may start
 # from another recipe with `extends: fl-resnet`. `auto` is settled by `lymph-tf check`.
-description: Fits itself to the cohort; a linear vote on frozen, colour-blind ConvNeXt features
+description: Fits itself to the cohort; a linear classifier on frozen, colour-blind ConvNeXt features
 seed: 0
 
 tile:
@@ -26,7 +26,8 @@ model:
   input_size: auto      # pixels that the backbone sees
   features: auto        # last, or stages to pool the earlier stages too
   frozen: true          # false fine-tunes the backbone
-  pooling: vote         # vote or attention
+  pooling: auto         # mean, vote, top (the most telling tenth) or attention; auto tries the first three,
+                        # and is a vote for a fine-tuned backbone
   attention:
     branches: per_class # or shared
     projection: 512
@@ -35,7 +36,7 @@ model:
     instance_loss: 0.0  # its share of the loss; CLAM uses 0.3
 
 train:
-  # From here to `patience`: for fine-tuning and attention. The linear vote has no epochs.
+  # From here to `patience`: for fine-tuning and attention. The linear classifier has no epochs.
   epochs: 20
   batch_size: 32        # a number, or a table by backbone with an entry `other`
   learning_rate: 0.0001 # likewise
@@ -45,7 +46,7 @@ train:
   weight_decay: 0.0     # an L2 penalty, or decoupled for adamw
   keep: best_loss       # last, best_accuracy or best_loss, on validation
   patience: null        # stop after this many epochs without a better one
-  shrinkage: 0.05       # the linear vote's regularisation
+  shrinkage: auto       # the linear classifier's regularisation; auto tries 0.03 to 20
   balance: true         # every class weighs the same, and every case within it
   max_tiles_per_case: auto  # in fitting; null for all
   views: 0              # augmented copies embedded ahead, for a frozen backbone
@@ -61,15 +62,16 @@ split:
   folds: auto           # the number of test sets; 1 is a single hold-out
   method: kfold         # kfold tests every case once; holdout draws each test set afresh
   test: 0.2             # share of cases in a hold-out
-  validation: auto      # share of cases; auto is 0.15, or inner folds for the linear vote
-  by: case              # site also keeps each site on one side
+  validation: auto      # share of cases; auto is 0.15, or inner folds for the linear classifier
+  by: auto              # site keeps each site on one side; auto does where it can; or case
   leaks: false          # true marks every score: the sheet's cases are not separate patients
 
 decision:
   merge: {}             # reported class: [trained classes]
-  calibrate: true       # temperature scaling
+  calibrate: true       # fit the probabilities to held-out cases
   patch_threshold: 0    # tiles below this probability do not vote
-  case_threshold: auto  # vote share, or probability for attention, needed to call a case
+  case_threshold: auto  # probability, or share of a vote, that a call needs; auto keeps max_error
+  max_error: 0.1        # the share of calls that may be wrong
   min_tiles: auto
   triage_class: null    # never call another class while this one is possible
   triage_sensitivity: 0.95

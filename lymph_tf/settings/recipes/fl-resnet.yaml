@@ -7,6 +7,7 @@ model:
   input: cohort
   features: last
   frozen: false
+  pooling: vote
 train:
   epochs: 5
   batch_size: 128

@@ -7,6 +7,7 @@ model:
   input: pretrained
   features: last
   frozen: false
+  pooling: vote
 train:
   epochs: 50
   batch_size:

@@ -1,0 +1,102 @@
+"""Each class scores the mean logit of the share of tiles that favour it most.
+
+With all of the tiles, that is the plain mean. With a tenth, it finds disease that fills a tenth.
+"""
+
+import math
+from collections.abc import Sequence
+
+import numpy as np
+
+from lymph_tf.arrays import Array
+from lymph_tf.model.pooling.betting import ERROR_BOUND, lower_bounds
+from lymph_tf.model.pooling.calibration import Scaling, fit_scaling
+from lymph_tf.model.pooling.logits import centred, class_logits, softmax
+from lymph_tf.model.pooling.protocol import Labelled, Pooled
+from lymph_tf.model.pooling.tile_classifier import TileClassifierPooling
+from lymph_tf.model.rule import Rule
+from lymph_tf.settings.schema import PoolingName
+
+# Logits are clipped where all but this share of the held-out ones lie. No single tile can then
+# outweigh the others, which is also what lets a sample bound the mean.
+_CLIPPED = 0.005
+_LEVELS = 32  # at which a sample counts the tiles above, to bound the mean of the top share
+_MOST_LOOKS = 64  # at a growing sample; more than a billion tiles would need
+
+
+class TopShare(TileClassifierPooling):
+    sampling_obstacle = ""
+
+    def __init__(self, name: PoolingName, share: float) -> None:
+        self.name, self.telling_share = name, share
+
+    def case_scores(self, logits: Array) -> Array:
+        return self._top_mean(centred(logits))
+
+    def calibrated(self, rule: Rule, cases: Sequence[Labelled], weights: Array) -> Rule:
+        sizes = np.concatenate([np.abs(centred(case.outputs)).max(axis=1) for case in cases])
+        rule = rule.changed(logit_limit=max(float(np.quantile(sizes, 1 - _CLIPPED)), 1e-6))
+        scores = np.array([self._top_mean(_clipped(case.outputs, rule)) for case in cases])
+        labels = np.array([case.label for case in cases])
+        # A class such as "normal" has no telling tiles of its own, and then gets little gain.
+        gain, shift = fit_scaling(scores, labels, weights, gain_per_class=self.telling_share < 1)
+        return rule.changed(gain=tuple(gain.tolist()), shift=tuple(shift.tolist()))
+
+    def pool(self, outputs: Array, has_say: Array, rule: Rule) -> Pooled:
+        scaling, logits = _scaling(rule), class_logits(outputs, rule)
+        scores = self._top_mean(_clipped(outputs[has_say], rule))
+        probabilities = softmax(scaling.logits(scores)) @ rule.merging
+        if self.telling_share < 1:
+            # Most of a case's tiles are not of its class, so only cases can calibrate them.
+            logits = scaling.logits(centred(logits))
+        return self._pooled(probabilities, probabilities, logits, has_say, rule)
+
+    def is_settled(self, outputs: Array, population: int, rule: Rule) -> bool:
+        """The decision must be the same wherever within their bounds the classes' scores lie."""
+        drawn = outputs[~np.isnan(outputs[:, 0])]
+        if rule.logit_limit is None or not len(drawn):
+            return False
+        least, most = map(_scaling(rule).logits, self._score_bounds(drawn, rule, rule.logit_limit))
+        members = rule.merging.T > 0
+        lowest = (softmax(np.where(members, least, most)) * members).sum(axis=1)
+        highest = (softmax(np.where(members, most, least)) * members).sum(axis=1)
+        if rule.triage_class is not None:
+            triage = rule.classes.index(rule.triage_class)
+            if lowest[triage] < rule.triage_threshold <= highest[triage]:
+                return False
+        elif highest.max() < rule.case_threshold:
+            return True  # it goes to review, whichever class leads
+        winner = int(lowest.argmax())
+        leads = lowest[winner] > np.delete(highest, winner).max()
+        return bool(leads and not lowest[winner] < rule.case_threshold <= highest[winner])
+
+    def _top_mean(self, logits: Array) -> Array:
+        count = math.ceil(self.telling_share * len(logits))
+        if count < len(logits):
+            logits = np.partition(logits, -count, axis=0)[-count:]
+        return np.asarray(logits.mean(axis=0))
+
+    def _score_bounds(self, drawn: Array, rule: Rule, limit: float) -> tuple[Array, Array]:
+        """Return the least and the most that each class's score over all tiles can be."""
+        values = (_clipped(drawn, rule) + limit) / (2 * limit)
+        alpha = ERROR_BOUND / (2 * values.shape[1] * _MOST_LOOKS)
+        if self.telling_share == 1:
+            least, most = lower_bounds(values, alpha), 1 - lower_bounds(1 - values, alpha)
+        else:
+            # The top share's mean is the area under "how much of that share lies above a level".
+            # Between levels, the share above is known only to lie between theirs.
+            above = (values[:, :, None] > np.arange(1, _LEVELS) / _LEVELS).reshape(len(values), -1)
+            fewest = lower_bounds(above, alpha / _LEVELS) / self.telling_share
+            greatest = (1 - lower_bounds(~above, alpha / _LEVELS)) / self.telling_share
+            least = fewest.clip(0, 1).reshape(values.shape[1], -1).sum(axis=1) / _LEVELS
+            most = (1 + greatest.clip(0, 1).reshape(values.shape[1], -1).sum(axis=1)) / _LEVELS
+        return (2 * least - 1) * limit, (2 * most - 1) * limit
+
+
+def _clipped(outputs: Array, rule: Rule) -> Array:
+    limit = rule.logit_limit or np.inf
+    return np.asarray(centred(class_logits(outputs, rule)).clip(-limit, limit))
+
+
+def _scaling(rule: Rule) -> Scaling:
+    return Scaling(np.array(rule.gain or 1.0), np.array(rule.shift or 0.0))
