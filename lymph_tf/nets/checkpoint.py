@@ -44,11 +44,16 @@ def _scalings(model: keras.Model) -> list[keras.Layer]:
     return [layer for layer in model.layers if isinstance(layer, keras.layers.Rescaling)]
 
 
+def _starts_from(backbone: str, earlier: str) -> bool:
+    """Say whether `earlier` is this backbone, or the network that it was cut from."""
+    return backbone == earlier or (backbone, earlier) == ("convnext_short", "convnext_tiny")
+
+
 def copy_weights(model: keras.Model, path: Path, scaling: bool) -> None:
     """Start from an earlier bundle's encoder, with its `scaling` of pixels too if asked."""
     earlier = open_keras(path)
     try:
-        if earlier.name != model.name:
+        if not _starts_from(model.name, earlier.name):
             raise ValueError
         for layer in (layer for layer in model.layers if layer.weights):
             layer.set_weights(earlier.get_layer(layer.name).get_weights())

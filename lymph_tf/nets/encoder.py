@@ -11,7 +11,7 @@ from lymph_tf.errors import InputError
 from lymph_tf.nets.checkpoint import copy_weights, load_timm, open_keras
 from lymph_tf.nets.families import convolutional, transformers
 from lymph_tf.nets.families.blocks import Built, average
-from lymph_tf.nets.layers import Features, Grey, Tensor
+from lymph_tf.nets.layers import Features, Grey, Negative, Tensor, WithSpread
 from lymph_tf.settings.backbones import (
     BACKBONES,
     IMAGENET,
@@ -107,6 +107,8 @@ def _resized(pixels: Tensor, side: int) -> Tensor:
 def _normalised(pixels: Tensor, settings: ModelSettings, statistics: Normalisation) -> Tensor:
     if settings.input == "grey":
         return Grey(dtype="float32")(pixels)
+    if settings.input == "negative":
+        return Negative(dtype="float32")(pixels)
     mean, deviation = np.array(statistics)
     scale, offset = (1 / 255 / deviation).tolist(), (-mean / deviation).tolist()
     return layers.Rescaling(scale, offset, dtype="float32")(pixels)
@@ -130,9 +132,12 @@ def _network(x: Tensor, shape: BuiltInShape) -> Built:
 
 def _output(pixels: Tensor, built: Built, settings: ModelSettings) -> Tensor:
     """Make the last layer. The middle stages either join the features or are named as early."""
-    if settings.features == "stages":
+    early: list[str] = []
+    if settings.features == "spread":
+        maps = [WithSpread(dtype="float32")(stage) for stage in built.stages]
+        features = layers.Concatenate()([average(x) for x in maps])
+    elif settings.features == "stages":
         features = layers.Concatenate()([*map(average, built.stages[:-1]), built.features])
-        early = []
     else:
         features = built.features
         middle = {id(stage) for stage in built.stages[1:-1]}

@@ -67,6 +67,29 @@ class Grey(keras.layers.Layer):
 
 
 @serialisable
+class Negative(Grey):
+    """`Grey` as a negative: an ImageNet network describes nuclei better as bright shapes."""
+
+    def call(self, pixels: Tensor) -> Tensor:
+        return -super().call(pixels)
+
+
+@serialisable
+class WithSpread(keras.layers.Layer):
+    """A feature map, followed by a map whose mean is each channel's standard deviation.
+
+    A mean says how much of a pattern a tile holds, and a deviation how unevenly it lies. As a map,
+    the deviation keeps its place in the tile, so that Grad-CAM can show it.
+    """
+
+    def call(self, x: Tensor) -> Tensor:
+        squares = ops.square(x - ops.mean(x, [1, 2], keepdims=True))
+        # The added constant keeps the result and its gradient finite on a flat tile.
+        deviation = ops.sqrt(ops.mean(squares, [1, 2], keepdims=True) + 1e-6)
+        return ops.concatenate([x, squares / deviation], axis=-1)
+
+
+@serialisable
 class Features(keras.layers.Layer):
     """An encoder's output. It names the earlier layers by which familiarity is judged.
 

@@ -39,6 +39,7 @@ class EfficientNetShape:
 class ConvNextShape:
     widths: tuple[int, ...]
     depths: tuple[int, ...]
+    whole: bool = True  # False: cut short of the checkpoint's last blocks and final norm
 
 
 @dataclass(frozen=True)
@@ -96,6 +97,13 @@ BACKBONES = {
         "timm/convnext_tiny.fb_in1k",
         gflop=8.9,
         training_mb=330,
+    ),
+    # ConvNeXt-Tiny's first seven blocks. The other eleven double the cost and add little on H&E.
+    "convnext_short": Backbone(
+        ConvNextShape(widths=(96, 192, 384), depths=(3, 3, 1), whole=False),
+        "timm/convnext_tiny.fb_in1k",
+        gflop=3.6,
+        training_mb=220,
     ),
     "swin_tiny": Backbone(
         SwinShape(width=96, depths=(2, 2, 6, 2)),

@@ -18,14 +18,20 @@ def is_transformer(backbone: str) -> bool:
 def with_own_input(model: ModelSettings) -> ModelSettings:
     """Decide `model.input` and `model.features`.
 
-    An ImageNet network does best on H&E without colour, and with its early stages. A transformer
-    gets the input that it was trained on, and gives the output that its makers use.
+    The default backbone gets those that it was chosen with. Any other ImageNet network does best
+    on H&E without colour, and with its early stages. A transformer gets the input that it was
+    trained on, and gives the output that its makers use.
     """
-    as_published = is_transformer(model.backbone)
+    if model.backbone == "convnext_short":
+        own_input, own_features = "negative", "spread"
+    elif is_transformer(model.backbone):
+        own_input, own_features = "pretrained", "last"
+    else:
+        own_input, own_features = "grey", "stages"
     if model.input == "auto":
-        model = model.changed(input="pretrained" if as_published else "grey")
+        model = model.changed(input=own_input)
     if model.features == "auto":
-        model = model.changed(features="last" if as_published else "stages")
+        model = model.changed(features=own_features)
     return model
 
 

@@ -103,11 +103,11 @@ class AttentionSettings(Section):
 
 
 class ModelSettings(Section):
-    backbone: str = "convnext_tiny"
+    backbone: str = "convnext_short"
     weights: str = "imagenet"
-    input: Word[Literal["auto", "pretrained", "cohort", "grey"]] = "auto"
+    input: Word[Literal["auto", "pretrained", "cohort", "grey", "negative"]] = "auto"
     input_size: OrAuto[Side] = "auto"
-    features: Word[Literal["auto", "last", "stages"]] = "auto"
+    features: Word[Literal["auto", "last", "stages", "spread"]] = "auto"
     frozen: bool = True
     pooling: Word[Literal["auto", PoolingName]] = "auto"
     attention: AttentionSettings = AttentionSettings()
@@ -122,7 +122,7 @@ class ModelSettings(Section):
         if not self.classifies_tiles and not self.frozen:
             raise ValueError("attention pools fixed features, so it needs frozen: true")
         if self.frozen and self.input == "cohort":
-            raise ValueError("a frozen encoder needs input: pretrained or grey")
+            raise ValueError("a frozen encoder needs input: pretrained, grey or negative")
         return self
 
 

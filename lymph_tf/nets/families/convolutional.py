@@ -153,4 +153,6 @@ def convnext(x: Tensor, shape: ConvNextShape) -> Built:
             y = mlp(LayerNorm(name=f"{name}.norm")(y), f"{name}.mlp", 4 * width)
             x = layers.Add()([x, LayerScale(name=name)(y)])
         stages.append(x)
+    if not shape.whole:
+        return Built(stages, average(x))
     return Built(stages, LayerNorm(name="head.norm")(average(x)))

@@ -20,11 +20,12 @@ tile:
   filter_keep: []       # its classes to keep
 
 model:
-  backbone: convnext_tiny  # a name from `lymph-tf recipes`, a .keras file, a hub id or a folder
+  backbone: convnext_short  # a name from `lymph-tf recipes`, a .keras file, a hub id or a folder
   weights: imagenet     # imagenet (the published ones), random, a checkpoint, or an earlier bundle
-  input: auto           # pretrained, cohort (z-score by the training tiles) or grey (colour-blind)
+  input: auto           # pretrained, cohort (z-score by the training tiles), or the colour-blind
+                        # grey or negative
   input_size: auto      # pixels that the backbone sees
-  features: auto        # last, or stages to pool the earlier stages too
+  features: auto        # last, stages (each stage's mean) or spread (its deviation too)
   frozen: true          # false fine-tunes the backbone
   pooling: auto         # mean, vote, top (the most telling tenth) or attention; auto tries the first three,
                         # and is a vote for a fine-tuned backbone
