@@ -15,6 +15,7 @@ from lymph_tf.arrays import Array
 from lymph_tf.errors import InputError
 from lymph_tf.jobs.gpus import may_have_gpu
 from lymph_tf.jobs.limits import free_memory
+from lymph_tf.jobs.pool import Jobs
 from lymph_tf.jobs.process import stop_idle
 from lymph_tf.jobs.worker import threads
 from lymph_tf.jobs.workspace import Workspace
@@ -50,9 +51,18 @@ def uses_gpu() -> bool:
 
 
 def worker_memory(*nets: Net | None) -> int:
-    """Return the bytes that a worker needs to run these encoders; 0 if there is none."""
-    sizes = [_weight_bytes(net) for net in nets if net]
+    """Have these encoders ready, and return the bytes that a worker needs; 0 if there is none."""
+    sizes = [_weight_bytes(restored(net)) for net in nets if net]
     return running_memory(sum(sizes)) if sizes else 0
+
+
+def restored(net: Net) -> Net:
+    """Export an encoder again from its published weights, if its bundle leaves them out."""
+    if net.left_out and not net.stem.parent.exists():
+        settings, weights = net.left_out.find()
+        task = _Export(settings, net.left_out.tile_size, weights, 0, net.stem.parent)
+        _run_export(task, Jobs(device="cpu"))
+    return net
 
 
 def _weight_bytes(net: Net) -> int:
@@ -65,7 +75,7 @@ def _is_large(net: Net) -> bool:
 
 def run_encoder(net: Net, tiles: int = 0) -> Encoder:
     """Start Keras on a GPU, and the export otherwise. `tiles` says about how many will come."""
-    return _encoder(net, threads(), tiles >= _WORTH_TUNING and not _is_large(net))
+    return _encoder(restored(net), threads(), tiles >= _WORTH_TUNING and not _is_large(net))
 
 
 @lru_cache(maxsize=3)  # a model's own encoder, plain and tuned, and its tile filter's
@@ -123,7 +133,7 @@ def frozen_encoder(recipe: ScaledRecipe, space: Workspace) -> tuple[Net, Feature
     """Return the recipe's backbone as it is before any training, exporting it if need be."""
     task = _frozen_export(recipe)
     if not task.folder.exists():
-        _run_export(task, space)
+        _run_export(task, space.jobs.here())
     net = Net(task.folder / "encoder", task.folder.name)
     return net, kind_of(net, recipe, json.loads((task.folder / "widths.json").read_text()))
 
@@ -154,14 +164,14 @@ def require_room_to_export(backbone: str, weight_bytes: float) -> None:
         )
 
 
-def _run_export(task: _Export, space: Workspace) -> None:
+def _run_export(task: _Export, jobs: Jobs) -> None:
     weight_bytes = 0
     if is_transformer(task.settings.backbone):
         weight_bytes = transformer_shape(task.settings, task.weights).weight_bytes
     if weight_bytes > _LARGE_BYTES:
         stop_idle()
         require_room_to_export(task.settings.backbone, weight_bytes)
-    space.jobs.here().all(_export, [task], "Exporting the encoder")
+    jobs.all(_export, [task], "Exporting the encoder")
     if weight_bytes > _LARGE_BYTES:
         stop_idle()  # that worker would keep the memory that the next ones need
 

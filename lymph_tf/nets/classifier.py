@@ -11,6 +11,7 @@ from lymph_tf.arrays import Array
 from lymph_tf.model.bundle import Bundle
 from lymph_tf.nets.attention import AttentionMIL
 from lymph_tf.nets.checkpoint import open_keras
+from lymph_tf.nets.encoder import build_encoder
 from lymph_tf.nets.layers import Tensor
 
 
@@ -48,4 +49,8 @@ def load_keras(model: str | os.PathLike[str]) -> tuple[keras.Model | None, keras
     head = open_keras(bundle.head.keras)
     if bundle.encoder is None:
         return None, head
+    left_out = bundle.encoder.left_out
+    if left_out and not bundle.encoder.keras.exists():
+        settings, weights = left_out.find()
+        return build_encoder(settings, left_out.tile_size, weights), head
     return open_keras(bundle.encoder.keras), head

@@ -3,6 +3,7 @@
 import hashlib
 import os
 from contextlib import suppress
+from dataclasses import dataclass
 from pathlib import Path
 
 from lymph_tf.errors import InputError
@@ -35,10 +36,12 @@ def describe_weights(model: ModelSettings, path: Path | None) -> Pretrained | No
     if not path or path.suffix == ".keras":
         return None
     name, _ = split_revision(model.backbone)
-    with path.open("rb") as file:
-        sha256 = hashlib.file_digest(file, "sha256").hexdigest()
     found = Pretrained(
-        name=Path(name).name, hub_id=None, revision=revision_of(path), file=path.name, sha256=sha256
+        name=Path(name).name,
+        hub_id=None,
+        revision=revision_of(path),
+        file=path.name,
+        sha256=_sha256(path),
     )
     if not is_transformer(model.backbone):
         return found.changed(hub_id=BACKBONES[name].hub_id if model.weights == "imagenet" else None)
@@ -55,26 +58,39 @@ def describe_weights(model: ModelSettings, path: Path | None) -> Pretrained | No
     )
 
 
-def find_again(
-    wanted: Pretrained, model: ModelSettings, bundle: Path
-) -> tuple[ModelSettings, Path]:
-    """Find the very checkpoint that a bundle left out, and the settings that build on it."""
-    backbone = f"{wanted.name}@{wanted.revision}" if wanted.revision else wanted.name
-    local = os.environ.get(WEIGHTS_VARIABLE) or _where_training_found_it(bundle)
-    model = model.changed(backbone=backbone, weights=local or "imagenet")
-    about = (
-        f"{bundle}: this model leaves out the weights of {wanted.name}, whose licence is "
-        f"{wanted.licence}. It needs {wanted.file} from {wanted.hub_id}, with the SHA-256 "
-        f"{wanted.sha256}. To use a local copy, put its path in {WEIGHTS_VARIABLE}."
-    )
-    try:
-        path = find_weights(model)
-    except InputError as error:
-        raise InputError(about, *error.problems) from error
-    found = describe_weights(model, path)
-    if not path or not found or found.sha256 != wanted.sha256:
-        raise InputError(about, f"{path}: has another hash, so it would give other answers.")
-    return model, path
+@dataclass(frozen=True)
+class LeftOut:
+    """A frozen encoder that its bundle does not hold."""
+
+    weights: Pretrained
+    model: ModelSettings
+    tile_size: int
+    bundle: Path
+
+    def find(self) -> tuple[ModelSettings, Path]:
+        """Find the very checkpoint of the training, and the settings that build on it."""
+        wanted = self.weights
+        backbone = f"{wanted.name}@{wanted.revision}" if wanted.revision else wanted.name
+        local = os.environ.get(WEIGHTS_VARIABLE) or _where_training_found_it(self.bundle)
+        model = self.model.changed(backbone=backbone, weights=local or "imagenet")
+        about = (
+            f"{self.bundle}: this model leaves out the weights of {wanted.name}, whose licence is "
+            f"{wanted.licence}. It needs {wanted.file} from {wanted.hub_id}, with the SHA-256 "
+            f"{wanted.sha256}. To use a local copy, put its path in {WEIGHTS_VARIABLE}."
+        )
+        try:
+            path = find_weights(model)
+        except InputError as error:
+            raise InputError(about, *error.problems) from error
+        if not path or _sha256(path) != wanted.sha256:
+            raise InputError(about, f"{path}: has another hash, so it may give other answers.")
+        return model, path
+
+
+def _sha256(path: Path) -> str:
+    """Hash a file as huggingface.co does, so that a user can compare the two."""
+    with path.open("rb") as file:
+        return hashlib.file_digest(file, "sha256").hexdigest()
 
 
 def _where_training_found_it(bundle: Path) -> str | None:

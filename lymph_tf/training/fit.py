@@ -68,6 +68,11 @@ class Fit:
     def encoder(self) -> Net:
         return Net.trained(self.folder / "encoder")
 
+    @property
+    def logs(self) -> Path:
+        """TensorBoard's files, if it was installed and the fit had epochs."""
+        return self.folder / "tensorboard"
+
     def record(self) -> FitRecord:
         return FitRecord.model_validate_json((self.folder / "record.json").read_text())
 
@@ -133,6 +138,8 @@ def _fit(cache: Cache, fit: Fit) -> None:
                 trainer = _Trainer(fit, progress / "checkpoint.npz", folder)
                 record = POOLINGS[fit.rule.pooling].fit(trainer)
                 (folder / "record.json").write_text(record.model_dump_json())
+                if (logs := progress / fit.logs.name).exists():
+                    shutil.copytree(logs, folder / logs.name)
                 try:
                     fit.require_unchanged(cache)
                 except InputError:

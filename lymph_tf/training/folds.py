@@ -10,6 +10,7 @@ from lymph_tf.extraction.extracted import ExtractedSlides
 from lymph_tf.jobs.workspace import Workspace
 from lymph_tf.model.bundle import Bundle, Facts
 from lymph_tf.store import keys
+from lymph_tf.store.provenance import describe_weights
 from lymph_tf.training.calibrate import Calibration, run_calibrations
 from lymph_tf.training.cohort import ExtractedCohort
 from lymph_tf.training.fit import Fit, head_with_keras, run_fits, training_precision
@@ -139,5 +140,7 @@ def _model_to_save(
     else:
         number = min(range(len(folds)), key=lambda number: folds[number].validation_loss)
         saved, choice = folds[number], f"that of fold {number}, the best on its validation cases"
-    facts, head = saved.bundle.facts.changed(choice=choice), head_with_keras(saved.fit, space)
+    pretrained = describe_weights(saved.fit.recipe.model, saved.fit.weights)
+    facts = saved.bundle.facts.changed(choice=choice, pretrained=pretrained)
+    head = head_with_keras(saved.fit, space)
     return replace(saved, bundle=replace(saved.bundle, facts=facts, head=head))

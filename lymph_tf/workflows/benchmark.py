@@ -11,7 +11,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from lymph_tf.errors import InputError
-from lymph_tf.extraction.encoders import Encoder, frozen_encoder, run_encoder
+from lymph_tf.extraction.encoders import Encoder, frozen_encoder, restored, run_encoder
 from lymph_tf.extraction.headers import settle_scale
 from lymph_tf.jobs.limits import cores
 from lymph_tf.jobs.pool import Jobs
@@ -94,7 +94,7 @@ def _network(model: PathLike, space: Workspace) -> tuple[str, Net, int]:
         raise InputError(
             f"{model}: was trained on feature files, so it has no encoder to time. Give another."
         )
-    return bundle.name, bundle.encoder, bundle.facts.recipe.tile.scale.size
+    return bundle.name, restored(bundle.encoder), bundle.facts.recipe.tile.scale.size
 
 
 def _patch(size: int) -> Any:

@@ -1,5 +1,6 @@
 """From a label sheet to a model, its test scores and its report."""
 
+import shutil
 from collections import Counter
 from collections.abc import Sequence
 from pathlib import Path
@@ -82,6 +83,9 @@ def _write_run(staged: Path, plan: Plan, fingerprints: Fingerprints, space: Work
     summaries = answer_cases(_tests(plan, models.folds), staged, space)
     _write_plan(staged, plan)
     _save_model(staged / "model", models.saved, cohort)
+    for number, fold in enumerate(models.folds):
+        if fold.fit.logs.exists():
+            shutil.copytree(fold.fit.logs, staged / "tensorboard" / f"fold-{number}")
     write_batch_facts(staged, models.saved.bundle, summaries)
 
     record = record_training(

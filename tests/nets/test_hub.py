@@ -10,7 +10,8 @@ from helpers import ROOT
 from huggingface_hub import constants
 
 import lymph_tf
-from lymph_tf.store.hub import revision_of
+from lymph_tf.settings.schema import ModelSettings
+from lymph_tf.store.provenance import describe_weights
 from lymph_tf.store.weights import find_weights
 
 TWINS = ROOT / "tests/fixtures/foundation"
@@ -72,7 +73,8 @@ def weights_of(backbone):
 )
 def test_a_revisions_files_are_downloaded_once(backbone, revision, files, requests):
     weights = weights_of(backbone)
-    assert revision_of(weights) == COMMITS[revision]
+    named = describe_weights(ModelSettings(backbone=backbone), weights)
+    assert (named.hub_id, named.revision) == (backbone.removesuffix("@v1"), COMMITS[revision])
     assert {path.name for path in weights.parent.iterdir()} == files
     requests.clear()
     assert weights_of(backbone) == weights and not requests
