@@ -62,11 +62,9 @@ def save(path: Path, pixels: Array) -> Path:
     return path
 
 
-def leading(table: pd.DataFrame) -> pd.Series:
-    scores = table.filter(regex="^p_").rename(columns=lambda name: name[2:])
-    if len((votes := table.filter(regex="^votes_")).columns):
-        scores = 1e-6 * scores + votes.to_numpy()
-    return scores.dropna().idxmax(axis=1).reindex(table.index)
+def tile_labels(tiles: pd.DataFrame) -> pd.Series:
+    scores = tiles.filter(regex="^p_").rename(columns=lambda name: name[2:])
+    return scores.dropna().idxmax(axis=1).reindex(tiles.index)
 
 
 def one_fold(
@@ -91,10 +89,10 @@ def one_fold(
     )
     found = lymph_tf.predict(run.model, folder / "test.csv", folder / "predictions", overwrite=True)
     cases, tiles = found.cases.set_index("case_id"), found.tiles
-    answers = leading(cases)
+    answers = cases["leading"]
     # Attention gives a tile no label; its images here hold one tile, which takes the image's.
     tiles["answer"] = (
-        leading(tiles) if "votes_" in "".join(cases) else tiles["case_id"].map(answers)
+        tile_labels(tiles) if "votes_" in "".join(cases) else tiles["case_id"].map(answers)
     )
     tiles[["image", "shift"]] = tiles["case_id"].str.split(expand=True)
     pairs = tiles[tiles["shift"] != "none"].merge(
