@@ -38,13 +38,13 @@ def list_warnings(metrics: Metrics) -> list[str]:
 def run_verdict(metrics: RunMetrics) -> Verdict:
     """Sum up a training run."""
     who = "patients from sites" if metrics.is_by_site else "patients"
-    calls = _calls(metrics.case, metrics.max_error)
+    calls = [_calls(metrics.case, metrics.max_error), _reviews(metrics), metrics.no_calls]
     return Verdict(
         beats_chance=beats_chance(metrics.case.all),
         is_sound=_is_sound(metrics, metrics.case),
         headline=_headline(metrics, metrics.case.all, f"on {who} that it was not trained on"),
         score=f"{_score(metrics.case.all)} The test was {metrics.split}.",
-        calls=f"{calls} {metrics.no_calls}".strip(),
+        calls=" ".join(filter(None, calls)),
         doubts=[*list_inflations(metrics), *_run_doubts(metrics), *_small_print(metrics)],
         next_steps=[*_repairs(metrics), *_run_steps(metrics)],
     )
@@ -59,7 +59,7 @@ def validation_verdict(metrics: ValidationMetrics) -> Verdict:
         is_sound=_is_sound(metrics, case),
         headline=_headline(metrics, case.all, where),
         score=_score(case.all),
-        calls=_calls(case, metrics.max_error),
+        calls=f"{_calls(case, metrics.max_error)} {_reviews(metrics)}".strip(),
         doubts=[*list_inflations(metrics), *_small_print(metrics)],
         next_steps=[*_repairs(metrics), *_validation_steps(metrics, case)],
     )
@@ -145,6 +145,14 @@ def _calls(case: CasePerformance, max_error: float | None) -> str:
     if _errs_too_often(case, max_error):
         return f"{text} That is above the {max_error:.0%} that it was set to allow."
     return f"{text} It was set to allow {max_error:.0%}."
+
+
+def _reviews(metrics: Metrics) -> str:
+    if not metrics.flow or not metrics.flow.review:
+        return ""
+    reason, count = next(iter(metrics.flow.review_reasons.items()))
+    share = "" if count == metrics.flow.review else "most often "
+    return f"It sent {counted(metrics.flow.review, 'case')} to review, {share}for {reason}."
 
 
 def _errs_too_often(case: CasePerformance, max_error: float | None) -> bool:
@@ -257,5 +265,7 @@ def _validation_steps(metrics: ValidationMetrics, case: CasePerformance) -> Iter
             "Do not rely on it for cases like these yet. Evaluate it on more of them, or fit it "
             "to some with lymph-tf adapt."
         )
-    else:
+    elif case.all.accuracy.value != 1:
         yield "Read the cases that it got wrong, to learn where it fails at your lab."
+    else:
+        yield "Evaluate it again whenever your stain, scanner or mix of cases changes."
