@@ -1,16 +1,14 @@
 """Scores and audits a run or a validation. Everything in `metrics.json` is put together here."""
 
 import platform
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import replace
 from importlib import metadata
 from typing import Any
 
-import numpy as np
-
 from lymph_tf import __version__
 from lymph_tf.cohort.cases import Case
-from lymph_tf.cohort.splits import Split, deal
+from lymph_tf.cohort.splits import Split
 from lymph_tf.evaluation.audit import audit
 from lymph_tf.evaluation.calibration import measure_calibration
 from lymph_tf.evaluation.curves import trace_curves
@@ -18,12 +16,18 @@ from lymph_tf.evaluation.inputs import Answers, Appearance, TrainingFacts, Valid
 from lymph_tf.evaluation.learning_curve import measure_learning
 from lymph_tf.evaluation.outcomes import labels_to_check, list_cases, trace_flow, untaught_classes
 from lymph_tf.evaluation.predictions import NO_VALUE, Predictions
-from lymph_tf.evaluation.results import Audit, RunMetrics, SetSize, ValidationMetrics
+from lymph_tf.evaluation.results import (
+    Audit,
+    CasePerformance,
+    RunMetrics,
+    SetSize,
+    ValidationMetrics,
+)
 from lymph_tf.evaluation.subgroups import cohort_table, group_by_columns, group_order
 from lymph_tf.evaluation.verdict import beats_chance, list_warnings, run_verdict, validation_verdict
+from lymph_tf.model.seen_cases import SAME_ID
 
 _LIBRARIES = ("tensorflow", "keras", "openvino", "numpy", "openslide-bin", "opencv-python-headless")
-_AUDIT_FOLDS = 5
 
 
 def assess_run(
@@ -43,6 +47,7 @@ def assess_run(
         failed=list(dict.fromkeys(training.failed)),
         max_error=training.max_error,
         no_calls=training.no_calls,
+        promise=training.promise,
         split=_describe_split(training.splits, cases, found),
         learning_curve=measure_learning(training.learning, predictions.first_tests()),
         sets=_set_sizes(cases, training),
@@ -72,13 +77,12 @@ def assess_validation(
     unlabelled = sorted(predicted - ids)
     unpredicted = [case.id for case in labelled if case.id not in ids]
     predictions = Predictions.join(answers, cases)
-    tests = deal(cases, _AUDIT_FOLDS, np.random.default_rng(0))
-    folds = [Split(tuple(sorted(ids - test)), (), tuple(sorted(test))) for test in tests]
-    shared = _measure(predictions, answers, cases, audit(cases, folds, appearance), 0)
+    shared = _measure(predictions, answers, cases, audit(cases, None, appearance), 0)
     shared["flow"] = trace_flow(predictions.first_tests(), len(labelled), len(unlabelled))
 
-    seen = {case_id: why for case_id, why in facts.trained_on.items() if case_id in ids}
-    unseen = predictions.where(~predictions.table["case_id"].isin(seen.keys())).first_tests()
+    signs = {case_id: sign for case_id, sign in facts.trained_on.items() if case_id in ids}
+    seen = {case_id: sign for case_id, sign in signs.items() if sign != SAME_ID}
+    shared_ids = [case_id for case_id in signs if case_id not in seen]
     metrics = ValidationMetrics(
         **shared,
         leaks=facts.leaks,
@@ -88,7 +92,9 @@ def assess_validation(
         sheet=facts.sheet,
         label_map=dict(facts.label_map),
         trained_on=seen,
-        unseen=unseen.case_performance() if seen and len(unseen) else None,
+        unseen=_without(predictions, seen) if seen else None,
+        shared_ids=shared_ids,
+        without_shared_ids=_without(predictions, signs) if shared_ids else None,
         not_scored=[
             *(f"Case {key!r} has no label, so it is not scored" for key in unlabelled),
             *(f"Case {key!r} has no prediction, so it is not scored" for key in unpredicted),
@@ -96,6 +102,11 @@ def assess_validation(
     )
     summary = {"warnings": list_warnings(metrics), "verdict": validation_verdict(metrics)}
     return metrics.model_copy(update=summary)
+
+
+def _without(predictions: Predictions, case_ids: Iterable[str]) -> CasePerformance | None:
+    others = predictions.where(~predictions.table["case_id"].isin(list(case_ids))).first_tests()
+    return others.case_performance() if len(others) else None
 
 
 def _measure(

@@ -65,6 +65,7 @@ class TrainingFacts:
     unlabelled: int = 0  # cases of the sheet that were left out
     max_error: float | None = None  # the bound on wrong calls; None if the thresholds have none
     no_calls: str = ""  # why the saved model calls nothing, and what would help
+    promise: str = ""  # how far the saved model's calls can be relied on, as a sentence
     by_patient: pd.DataFrame | None = None  # like `cases.csv`, from folds that mix the sites
     learning: Sequence[LearningStep] = ()  # from the fewest cases to all of them
 
@@ -76,7 +77,7 @@ class ValidationFacts:
     model: str
     sheet: str
     label_map: Mapping[str, str] = field(default_factory=dict)
-    trained_on: Mapping[str, str] = field(default_factory=dict)  # case ids, each with the reason
+    trained_on: Mapping[str, str] = field(default_factory=dict)  # case ids, each with its sign
     leaks: bool = False
     max_error: float | None = None
 

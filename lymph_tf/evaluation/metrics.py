@@ -9,7 +9,6 @@ from lymph_tf.arrays import Array
 from lymph_tf.evaluation.intervals import UNDEFINED, Statistic, auc, mean_of, ratio
 from lymph_tf.evaluation.results import ClassPerformance, Performance
 
-QC_THRESHOLDS = (0.5, 0.6, 0.7, 0.8, 0.9)
 # How many classes' values of each measure one mistake can lower.
 _OVERLAP = {"sensitivity": 1, "specificity": 1, "ppv": 1, "npv": 1, "f1": 2, "auc": 2}
 

@@ -6,6 +6,7 @@ import numpy as np
 
 from lymph_tf.evaluation.predictions import Predictions
 from lymph_tf.evaluation.results import Flow, ListedCase, UntaughtClass
+from lymph_tf.model.decision import TOO_LITTLE
 
 # A label is doubted when another class is this many times as probable: 80% against 20%. A call
 # has passed the model's own thresholds, so it takes less.
@@ -61,8 +62,9 @@ def trace_flow(cases: Predictions, labelled: int, unlabelled: int) -> Flow:
 
 def _first_reason(reasons: str) -> str:
     """The kind of a case's first reason, without details such as a file's name."""
-    kind = reasons.partition("; ")[0].partition(": ")[0]
-    return "a slide could not be used" if "." in kind else kind
+    kind, _, details = reasons.partition("; ")[0].partition(": ")
+    names_a_file = details and kind != TOO_LITTLE
+    return "a slide could not be used" if names_a_file else kind
 
 
 def untaught_classes(cases: Predictions) -> dict[str, UntaughtClass]:

@@ -3,10 +3,11 @@
 import numpy as np
 
 from lymph_tf.arrays import Array
-from lymph_tf.evaluation.metrics import QC_THRESHOLDS, balanced_accuracy
+from lymph_tf.evaluation.metrics import balanced_accuracy
 from lymph_tf.evaluation.results import QualityControlCell
 from lymph_tf.model.pooling.tile_classifier import ballots
 from lymph_tf.model.rule import is_confident, leading
+from lymph_tf.model.thresholds import QC_THRESHOLDS
 
 
 def quality_control_grid(tiles: Array, case: Array, truth: Array) -> list[QualityControlCell]:

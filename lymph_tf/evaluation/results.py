@@ -166,6 +166,7 @@ class Audit(Record):
     colour: Shortcut
     site: Shortcut
     sites_kept_apart: bool
+    site_by_patient: Shortcut | None = None  # where they are: what site gives away if they mix
 
 
 class SetSize(Record):
@@ -307,6 +308,7 @@ class RunMetrics(Metrics):
     versions: dict[str, str]
     split: str = ""  # in words
     no_calls: str = ""  # why the saved model calls nothing, if so
+    promise: str = ""  # how far the saved model's calls can be relied on
     learning_curve: LearningCurve | None = None
 
 
@@ -315,6 +317,8 @@ class ValidationMetrics(Metrics):
 
     trained_on: dict[str, str]  # case ids, each with the reason to think so
     unseen: CasePerformance | None
+    shared_ids: list[str]  # of other cases: a training case had the id, and none of their files
+    without_shared_ids: CasePerformance | None
     not_scored: list[str]
     model: str
     sheet: str

@@ -38,13 +38,12 @@ def list_warnings(metrics: Metrics) -> list[str]:
 def run_verdict(metrics: RunMetrics) -> Verdict:
     """Sum up a training run."""
     who = "patients from sites" if metrics.is_by_site else "patients"
-    calls = [_calls(metrics.case, metrics.max_error), _reviews(metrics), metrics.no_calls]
     return Verdict(
         beats_chance=beats_chance(metrics.case.all),
         is_sound=_is_sound(metrics, metrics.case),
         headline=_headline(metrics, metrics.case.all, f"on {who} that it was not trained on"),
         score=f"{_score(metrics.case.all)} The test was {metrics.split}.",
-        calls=" ".join(filter(None, calls)),
+        calls=" ".join(filter(None, _run_calls(metrics))),
         doubts=[*list_inflations(metrics), *_run_doubts(metrics), *_small_print(metrics)],
         next_steps=[*_repairs(metrics), *_run_steps(metrics)],
     )
@@ -147,12 +146,24 @@ def _calls(case: CasePerformance, max_error: float | None) -> str:
     return f"{text} It was set to allow {max_error:.0%}."
 
 
+def _run_calls(metrics: RunMetrics) -> Iterator[str]:
+    yield _calls(metrics.case, metrics.max_error)
+    yield _reviews(metrics)
+    silent = sum(bool(rule.get("no_calls")) for rule in metrics.rules)
+    if 0 < silent < len(metrics.rules):
+        yield f"In {silent} of the {len(metrics.rules)} folds the model earned no bound, and made no calls."
+    yield metrics.no_calls
+    if metrics.promise and not metrics.no_calls and not metrics.case.called.n:
+        yield f"The saved model can make calls. {metrics.promise}"
+
+
 def _reviews(metrics: Metrics) -> str:
     if not metrics.flow or not metrics.flow.review:
         return ""
     reason, count = next(iter(metrics.flow.review_reasons.items()))
-    share = "" if count == metrics.flow.review else "most often "
-    return f"It sent {counted(metrics.flow.review, 'case')} to review, {share}for {reason}."
+    cases = counted(metrics.flow.review, "case")
+    how_often = "for" if count == metrics.flow.review else "most often for"
+    return f"It sent {cases} to review, {how_often} “{reason}”."
 
 
 def _errs_too_often(case: CasePerformance, max_error: float | None) -> bool:
@@ -166,13 +177,19 @@ def list_inflations(metrics: Metrics) -> Iterator[str]:
         yield "The split leaks: tiles of one patient lie on both sides."
     if pairs := metrics.audit.near_duplicates:
         yield (
-            f"Near-duplicate files lie under different cases ({counted(len(pairs), 'pair')}); "
-            "see the audit."
+            f"Near-duplicate files lie under different cases ({counted(len(pairs), 'pair')}), "
+            "so a patient may count twice, or lie on both sides of a split."
         )
     if isinstance(metrics, ValidationMetrics) and metrics.trained_on:
         yield (
             f"The model was trained on {len(metrics.trained_on)} of these cases, so the scores on "
             "all cases are inflated."
+        )
+    if isinstance(metrics, ValidationMetrics) and metrics.shared_ids:
+        yield (
+            f"The ids of {counted(len(metrics.shared_ids), 'case')} also occur in the model's "
+            "training set, with other files. That may be a coincidence; if they are the same "
+            "patients, the scores are inflated."
         )
     for cause, shortcut in (("Mean colour", metrics.audit.colour), ("Site", metrics.audit.site)):
         found = [f"{c} (AUC {own.auc:.2f})" for c, own in shortcut.per_class.items() if own.flagged]
@@ -218,6 +235,12 @@ def _run_doubts(metrics: RunMetrics) -> Iterator[str]:
         if mixed - score >= _NOTABLE_GAP:
             text += " The gap is what it gains from knowing a site, which a new lab will not get."
         yield text
+    if (site := metrics.audit.site_by_patient) and site.flagged:
+        names = listed([name for name, own in site.per_class.items() if own.flagged])
+        yield (
+            f"Site alone gives away {names}. That cannot help in this test, which keeps sites "
+            "apart, but it inflates any score that is split by patient."
+        )
     if not metrics.per_site:
         yield "The sheet names no sites, so the score may not hold at another lab."
     elif not metrics.is_by_site:

@@ -39,6 +39,7 @@ def _templates() -> jinja2.Environment:
         finalize=_as_text,
         trim_blocks=True,
         lstrip_blocks=True,
+        keep_trailing_newline=True,
     )
     environment.globals |= {"describe_copies": describe_copies}
     environment.filters |= {

@@ -9,6 +9,7 @@ from lymph_tf.evaluation.results import (
     RunMetrics,
     ValidationMetrics,
 )
+from lymph_tf.model.rule import Rule
 from lymph_tf.report.table import Cell, Column, Table
 
 UNTAUGHT = "(not taught)"
@@ -45,7 +46,11 @@ def score_tables(metrics: Metrics) -> dict[str, Table]:
     for level in levels.keys() & {"all", "called", "tiles"}:
         tables[f"confusion_{level}"] = _confusion(metrics.classes, levels[level][1])
     if isinstance(metrics, RunMetrics):
-        tables |= {"sets": _sets(metrics), "learning_curve": _learning_curve(metrics)}
+        tables |= {
+            "sets": _sets(metrics),
+            "choices": _choices(metrics),
+            "learning_curve": _learning_curve(metrics),
+        }
     return {name: table for name, table in tables.items() if table.rows}
 
 
@@ -59,6 +64,8 @@ def performance_levels(metrics: Metrics) -> dict[str, tuple[str, Performance]]:
         levels["by_patient"] = ("All cases, split by patient", metrics.by_patient)
     if isinstance(metrics, ValidationMetrics) and metrics.unseen:
         levels["unseen"] = ("Cases not trained on", metrics.unseen.all)
+    if isinstance(metrics, ValidationMetrics) and metrics.without_shared_ids:
+        levels["without_shared_ids"] = ("Cases with new ids", metrics.without_shared_ids.all)
     return levels
 
 
@@ -169,6 +176,8 @@ def _per_group(groupings: Mapping[str, Mapping[str, GroupPerformance]]) -> Table
 
 def _shortcuts(metrics: Metrics) -> Table:
     causes = {"Mean colour": metrics.audit.colour, "Site": metrics.audit.site}
+    if metrics.audit.site_by_patient:
+        causes["Site, split by patient"] = metrics.audit.site_by_patient
     rows: list[list[Cell]] = [
         [cause, name, own.auc, "yes" if own.flagged else "no"]
         for cause, shortcut in causes.items()
@@ -213,6 +222,25 @@ def _sets(metrics: RunMetrics) -> Table:
         for unit, counts in (("cases", size.cases), ("tiles", size.tiles))
     ]
     return Table([*columns, *(Column(f"n_{name}", name) for name in names)], rows)
+
+
+def _choices(metrics: RunMetrics) -> Table:
+    """What each fold's model chose for itself, from its own training cases."""
+    rules = [Rule.model_validate(rule) for rule in metrics.rules]
+    chosen = {name: name.replace("_", " ").capitalize() for rule in rules for name in rule.chosen}
+    titles = {"fold": "Fold", "pooling": "Pooling", **chosen}
+    titles |= {"case_threshold": "A call needs", "error_bound": "Bound on wrong calls"}
+    rows: list[list[Cell]] = [
+        [
+            str(fold),
+            rule.pooling,
+            *map(rule.chosen.get, chosen),
+            rule.case_threshold if rule.makes_calls else None,
+            rule.bound.upper if rule.bound and rule.bound.holds else None,
+        ]
+        for fold, rule in enumerate(rules)
+    ]
+    return Table.titled(titles, rows)
 
 
 def _learning_curve(metrics: RunMetrics) -> Table:

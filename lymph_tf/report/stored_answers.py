@@ -16,6 +16,7 @@ from lymph_tf.evaluation.inputs import Answers, Appearance, Thumbnail, read_tile
 from lymph_tf.evaluation.predictions import Predictions
 from lymph_tf.evaluation.results import Metrics
 from lymph_tf.evaluation.verdict import list_inflations
+from lymph_tf.model.seen_cases import SAME_ID
 from lymph_tf.report.tables import BATCH_FACTS, THUMBNAILS, TILES, read_csv
 from lymph_tf.slides.tiles.survey import THUMBNAIL
 
@@ -96,11 +97,12 @@ class StoredAnswers:
 
     def contender(self, name: str) -> Contender:
         """Join the answers with the labels that they were scored against."""
-        unseen = [case for case in self._labelled() if case.id not in self.facts.trained_on]
+        seen = {case_id for case_id, sign in self.facts.trained_on.items() if sign != SAME_ID}
+        unseen = [case for case in self._labelled() if case.id not in seen]
         cases = Predictions.join(Answers(self.table, pd.DataFrame(), self.classes), unseen)
         found = Contender(name, cases.first_tests(), leaks=self.is_run and self.facts.leaks)
-        if self.facts.trained_on:
-            note = f"its training cases ({len(self.facts.trained_on)}) are left out."
+        if seen:
+            note = f"its training cases ({len(seen)}) are left out."
             found = replace(found, warnings=[note])
         metrics = _read_record(self.folder / "metrics.json", Metrics)
         if not metrics:

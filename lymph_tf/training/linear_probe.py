@@ -82,13 +82,22 @@ def _heads(
         train = bags.without_fold(fold)
         within = reduce(add, parts[:fold] + parts[fold + 1 :]) * (1 / np.count_nonzero(train))
         for share, own in heads.items():
-            taught = means
-            for _ in range(_REFITS if share < 1 else 0):
-                taught = bags.telling_means(
-                    _solve(bags, taught, train, within, [_PICKER])[0], share
-                )
-            own.append(_solve(bags, taught, train, within, settings))
+            own.append(solve_heads(bags, means, train, within, share, settings))
     return {share: np.array(own) for share, own in heads.items()}
+
+
+def solve_heads(
+    bags: TrainingBags,
+    means: Array,
+    train: Array,
+    within: Covariance,
+    share: float,
+    settings: Sequence[Setting],
+) -> Array:
+    """Solve a head for each setting, from the most telling `share` of the `train` cases' tiles."""
+    for _ in range(_REFITS if share < 1 else 0):
+        means = bags.telling_means(_solve(bags, means, train, within, [_PICKER])[0], share)
+    return _solve(bags, means, train, within, settings)
 
 
 def _solve(

@@ -13,6 +13,7 @@ from lymph_tf.jobs.workspace import Workspace
 from lymph_tf.model.bundle import Bundle
 from lymph_tf.training.cohort import ExtractedCohort
 from lymph_tf.training.folds import FoldModel, TrainedModels
+from lymph_tf.training.learning_curve import trace_learning
 
 
 @dataclass(frozen=True)
@@ -54,6 +55,8 @@ def record_training(
         unlabelled=len(plan.intake.unlabelled),
         max_error=decision.max_error if decision.case_threshold == "auto" else None,
         no_calls=saved.rule.no_calls,
+        promise=saved.rule.promise,
+        learning=trace_learning(cohort, models.folds, space),
         by_patient=_answers_by_patient(cohort, models.patient_folds, space),
     )
     return TrainingRecord(facts, Appearance(colours, thumbnails), notes + _left_out(cohort, models))
