@@ -11,6 +11,7 @@ from lymph_tf.cohort.cases import Case
 from lymph_tf.cohort.splits import Split
 from lymph_tf.evaluation.audit import audit
 from lymph_tf.evaluation.calibration import measure_calibration
+from lymph_tf.evaluation.cautions import list_warnings
 from lymph_tf.evaluation.curves import trace_curves
 from lymph_tf.evaluation.inputs import Answers, Appearance, TrainingFacts, ValidationFacts
 from lymph_tf.evaluation.learning_curve import measure_learning
@@ -24,7 +25,7 @@ from lymph_tf.evaluation.results import (
     ValidationMetrics,
 )
 from lymph_tf.evaluation.subgroups import cohort_table, group_by_columns, group_order
-from lymph_tf.evaluation.verdict import beats_chance, list_warnings, run_verdict, validation_verdict
+from lymph_tf.evaluation.verdict import beats_chance, run_verdict, validation_verdict
 from lymph_tf.model.seen_cases import SAME_ID
 
 _LIBRARIES = ("tensorflow", "keras", "openvino", "numpy", "openslide-bin", "opencv-python-headless")

@@ -12,7 +12,6 @@ from lymph_tf.evaluation.inputs import Appearance, Thumbnail
 from lymph_tf.evaluation.results import Audit, DuplicatePair
 from lymph_tf.evaluation.shortcuts import Folds, colour_shortcut, site_shortcut
 
-
 _FOLDS = 5
 
 

@@ -7,8 +7,8 @@ from typing import Any
 
 import jinja2
 
+from lymph_tf.evaluation.cautions import describe_copies
 from lymph_tf.evaluation.results import RunMetrics
-from lymph_tf.evaluation.verdict import describe_copies
 from lymph_tf.evaluation.wording import counted, listed
 from lymph_tf.model.bundle import Bundle
 

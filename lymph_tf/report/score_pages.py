@@ -4,8 +4,9 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
+from lymph_tf.evaluation.cautions import describe_copies
 from lymph_tf.evaluation.results import ListedCase, Metrics, RunMetrics, ValidationMetrics
-from lymph_tf.evaluation.verdict import describe_copies, describe_learning
+from lymph_tf.evaluation.verdict import describe_learning
 from lymph_tf.model.bundle import Bundle
 from lymph_tf.report.drawing import headings
 from lymph_tf.report.pages import write_page

@@ -11,11 +11,11 @@ from pydantic import BaseModel, ValidationError
 
 from lymph_tf.cohort.cases import Case
 from lymph_tf.errors import InputError
+from lymph_tf.evaluation.cautions import list_inflations
 from lymph_tf.evaluation.comparison import Contender
 from lymph_tf.evaluation.inputs import Answers, Appearance, Thumbnail, read_tile_probabilities
 from lymph_tf.evaluation.predictions import Predictions
 from lymph_tf.evaluation.results import Metrics
-from lymph_tf.evaluation.verdict import list_inflations
 from lymph_tf.model.seen_cases import SAME_ID
 from lymph_tf.report.tables import BATCH_FACTS, THUMBNAILS, TILES, read_csv
 from lymph_tf.slides.tiles.survey import THUMBNAIL

@@ -107,3 +107,10 @@ def test_a_label_map_outranks_spelling_and_its_mistakes_are_named():
         match_labels(["FL"], classes, {"x": "y"})
     with pytest.raises(InputError, match="LABEL=CLASS"):
         parse_label_map(["FL"])
+
+
+def test_a_shared_id_is_a_possibility_and_a_shared_file_a_fact():
+    metrics = validated(answers(3), LABELS, trained_on={"case0": "same file", "case7": "same id"})
+    assert metrics.trained_on == {"case0": "same file"} and metrics.shared_ids == ["case7"]
+    assert (metrics.unseen.all.n, metrics.without_shared_ids.all.n) == (59, 58)
+    assert "trained on 1 of" in metrics.warnings[0] and "coincidence" in metrics.warnings[1]

@@ -5,10 +5,10 @@ from helpers import tissue
 
 from lymph_tf.cohort.cases import Case
 from lymph_tf.evaluation.audit import audit
+from lymph_tf.evaluation.cautions import describe_copies
 from lymph_tf.evaluation.duplicates import copied_features, near_duplicates
 from lymph_tf.evaluation.inputs import Appearance, Thumbnail
 from lymph_tf.evaluation.shortcuts import colour_shortcut, site_shortcut
-from lymph_tf.evaluation.verdict import describe_copies
 from lymph_tf.slides.feature_sketch import sketch_features
 
 
