@@ -234,7 +234,8 @@ def _notes(runs: Sequence[Contender], scored: Array) -> Iterator[str]:
     for run in runs:
         if extra := len(run.cases) - len(scored):
             yield f"{run.name}: {counted(extra, 'case')} that not every run has, left out."
-        yield from (f"{run.name}: {warning}" for warning in run.warnings)
+    for warning in dict.fromkeys(warning for run in runs for warning in run.warnings):
+        yield f"{listed([run.name for run in runs if warning in run.warnings])}: {warning}"
     if unscored := int((~scored).sum()):
         yield (
             f"Cases that a run could not score, or of untaught classes ({unscored}), count only "

@@ -80,8 +80,11 @@ def width_of(text: str) -> int:
 def wrapped(text: str, letters: int) -> list[str]:
     """Break a user's text into lines, without the characters that SVG cannot hold."""
     text = re.sub(r"[\x00-\x1f\ud800-\udfff\ufffe\uffff]", " ", text)
-    is_wide = width_of(text) > len(text) or text.isupper()
-    return textwrap.wrap(text, letters * 2 // 3 if is_wide else letters) or [""]
+    if width_of(text) > len(text):
+        letters //= 2
+    elif text.isupper():
+        letters = letters * 3 // 4
+    return textwrap.wrap(text, letters) or [""]
 
 
 def headings(names: Sequence[str]) -> dict[str, str]:

@@ -102,7 +102,7 @@ class StoredAnswers:
         cases = Predictions.join(Answers(self.table, pd.DataFrame(), self.classes), unseen)
         found = Contender(name, cases.first_tests(), leaks=self.is_run and self.facts.leaks)
         if seen:
-            note = f"its training cases ({len(seen)}) are left out."
+            note = f"Training cases ({len(seen)}) are left out."
             found = replace(found, warnings=[note])
         metrics = _read_record(self.folder / "metrics.json", Metrics)
         if not metrics:
