@@ -8,6 +8,7 @@ import traceback
 from lymph_tf.cli.commands import app
 from lymph_tf.cli.printing import plain
 from lymph_tf.errors import InputError
+from lymph_tf.jobs.faults import explain_os_error
 
 BUG, BAD_INPUT = 1, 2
 
@@ -31,12 +32,7 @@ def main() -> None:
     except InputError as error:
         _leave(f"Error: {error}", BAD_INPUT)
     except OSError as error:
-        place = error.filename or "the output or cache folder"
-        _leave(
-            f"Error: {place}: {error.strerror or error}. Free some space, or choose a writable "
-            "folder with -o or --cache, and repeat the command. Finished work is kept.",
-            BAD_INPUT,
-        )
+        _leave(f"Error: {explain_os_error(error)}", BAD_INPUT)
     except Exception:
         _leave(f"{traceback.format_exc()}\nThis is a bug in lymph-tf. Please report it.", BUG)
 

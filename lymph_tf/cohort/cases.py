@@ -48,6 +48,7 @@ class Cohort:
     notices: list[Notice]
     unlabelled: tuple[str, ...] = ()  # the ids of cases that training leaves out
     faults: Mapping[Source, str] = field(default_factory=dict)  # of rows that must fail
+    named_after_files: frozenset[str] = frozenset()  # the ids that the user did not give
 
     def summary(self) -> dict[str, str]:
         """Describe the cases that were left out for want of a label, as a titled line."""
@@ -61,11 +62,14 @@ class Cohort:
         return [str(notice) for notice in self.notices]
 
 
+def as_list(inputs: Inputs) -> list[PathLike]:
+    """Return one input or several as a list."""
+    return [inputs] if isinstance(inputs, str | os.PathLike) else list(inputs)
+
+
 def gather(inputs: Inputs, layout: Layout) -> Cohort:
     """Read the cases in any mix of sheets, slides and folders."""
-    if isinstance(inputs, str | os.PathLike):
-        inputs = [inputs]
-    paths = [absolute(path) for path in inputs]
+    paths = [absolute(path) for path in as_list(inputs)]
     if not paths:
         raise InputError("No input. Give a sheet, a slide or a folder.")
     if layout.slides_are_apart and not any(map(_is_sheet, paths)):
@@ -84,7 +88,12 @@ def gather(inputs: Inputs, layout: Layout) -> Cohort:
     refuse(remarks.problems)
     # No label, site or split has a say in a prediction, so rows that differ in one do no harm.
     cases = _group(entries, problems=[])
-    return Cohort(cases, remarks.notices, faults={e.source: e.fault for e in entries if e.fault})
+    return Cohort(
+        cases,
+        remarks.notices,
+        faults={entry.source: entry.fault for entry in entries if entry.fault},
+        named_after_files=frozenset(c.id for c in cases) - {item.row.case_id for item in located},
+    )
 
 
 def read_labelled(sheet: PathLike, layout: Layout, problems: list[str]) -> Cohort:

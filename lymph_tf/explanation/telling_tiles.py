@@ -6,7 +6,7 @@ from dataclasses import replace
 from lymph_tf.cohort.cases import Case
 from lymph_tf.errors import SlideError
 from lymph_tf.extraction.extract import make_features
-from lymph_tf.extraction.extracted import ExtractedCase, ExtractedSlide, by_case, require_some_scale
+from lymph_tf.extraction.extracted import ExtractedCase, ExtractedSlide, by_case
 from lymph_tf.extraction.fingerprints import Fingerprints
 from lymph_tf.inference.tile_filter import embedding_of
 from lymph_tf.jobs.workspace import Workspace
@@ -26,9 +26,7 @@ def cases_to_explain(
     lenient = settings.changed(min_cover=min(settings.min_cover, _SMALLEST_PATCH))
     embedding = replace(embedding, tiling=replace(embedding.tiling, settings=lenient))
     small = {source: slide.fingerprint for source, slide in slides.items() if _has_no_grid(slide)}
-    extracted = by_case(cases, slides | make_features(small, embedding, space))
-    require_some_scale(extracted)
-    return extracted
+    return by_case(cases, slides | make_features(small, embedding, space))
 
 
 def _has_no_grid(slide: ExtractedSlide) -> bool:

@@ -13,6 +13,7 @@ from lymph_tf.extraction.extracted import FEATURES, ExtractedSlide, ExtractedSli
 from lymph_tf.extraction.fingerprints import Fingerprint, Fingerprints
 from lymph_tf.extraction.sharding import share_out, write_shard
 from lymph_tf.extraction.tiling import Tiling
+from lymph_tf.jobs.faults import one_row
 from lymph_tf.jobs.workspace import Workspace
 from lymph_tf.model.bundle import Net
 from lymph_tf.settings.schema import AugmentSettings
@@ -73,7 +74,8 @@ class Embedding:
                 return ""
             return f"it is an image, and the model takes {self.kind}. Give its feature file"
         try:
-            found = feature_kind(source.path)[0]
+            with one_row():
+                found = feature_kind(source.path)[0]
         except SlideError as error:
             return str(error)
         if found.agrees_with(self.kind):

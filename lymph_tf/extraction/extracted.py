@@ -61,7 +61,16 @@ class ExtractedSlide:
         return dict.fromkeys(Verdict, 0) if self.error else self.survey.counts()
 
     def failed(self, error: SlideError) -> "ExtractedSlide":
-        return replace(self, error=str(error), lacks_scale=isinstance(error, ScaleError))
+        """Return this slide with an error, which names no folder, since reports get shared."""
+        return replace(
+            self, error=self.without_folders(str(error)), lacks_scale=isinstance(error, ScaleError)
+        )
+
+    def without_folders(self, text: str) -> str:
+        """Shorten the paths of this row's files in a message to their names."""
+        for path in filter(None, (self.source.regions, self.source.slide, self.source.path)):
+            text = text.replace(str(path), path.name)
+        return text
 
 
 ExtractedSlides = dict[Source, ExtractedSlide]
@@ -104,7 +113,7 @@ class ExtractedCase:
     @property
     def notes(self) -> list[str]:
         return [
-            f"{slide.source.path.name}: {note}"
+            f"{slide.source.path.name}: {slide.without_folders(note)}"
             for slide in self.readable
             for note in (*slide.survey.notes, *slide.survey.losses())
         ]

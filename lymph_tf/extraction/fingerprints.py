@@ -9,6 +9,7 @@ from pathlib import Path
 
 from lymph_tf.cohort.cases import Case
 from lymph_tf.errors import SlideError
+from lymph_tf.jobs.faults import one_row
 from lymph_tf.jobs.progress import progress
 from lymph_tf.jobs.workspace import Workspace
 from lymph_tf.slides.readers.formats import companions
@@ -49,7 +50,11 @@ def take_fingerprints(cases: Sequence[Case], space: Workspace) -> Fingerprints:
     fingerprints = {}
     with progress("Hashing files", len(sources)) as show:
         for done, source in enumerate(sources, 1):
-            fingerprints[source] = _fingerprint(source, space.cache)
+            try:
+                with one_row():
+                    fingerprints[source] = _fingerprint(source, space.cache)
+            except SlideError as error:
+                fingerprints[source] = Fingerprint("", error=str(error))
             show(done, "")
     return fingerprints
 
@@ -101,7 +106,7 @@ def _fingerprint(source: Source, cache: Cache) -> Fingerprint:
     except OSError as error:
         if not error.filename or cache.root in Path(error.filename).parents:
             raise  # the fault is the cache's, and not this row's
-        name = "it" if error.filename == str(source.path) else error.filename
+        name = "it" if error.filename == str(source.path) else Path(error.filename).name
         return Fingerprint("", error=f"{name} cannot be read ({error.strerror}). Check the path")
     names = _telling_names(source, files)
     key = keys.source(contents + picture, names, source.mpp, source.fallback_mpp)

@@ -5,9 +5,11 @@ import threading
 from collections.abc import Callable, Sequence
 from concurrent.futures import ThreadPoolExecutor, as_completed
 from dataclasses import dataclass, field, replace
+from functools import partial
 from typing import Self, TypeVar
 
 from lymph_tf.errors import InputError, SlideError
+from lymph_tf.jobs.faults import one_row
 from lymph_tf.jobs.gpus import VISIBLE, find_gpus
 from lymph_tf.jobs.limits import cores, free_memory
 from lymph_tf.jobs.process import Crew, Progress, idle_memory, stop_idle
@@ -17,6 +19,11 @@ _T = TypeVar("_T")
 _R = TypeVar("_R")
 _MOST_PROCESSES = 8  # each holds its own copy of the network; further cores become threads
 _TASKS_PER_PROCESS = 4  # with fewer, threads within one task keep the cores busier
+
+
+def _as_one_row(function: Callable[[_T], _R], task: _T) -> _R:
+    with one_row():
+        return function(task)
 
 
 @dataclass(frozen=True)
@@ -75,10 +82,20 @@ class Jobs:
         alone: bool = False,
         spread: bool = False,
     ) -> list[_R | SlideError]:
-        """Return the tasks' results in order, with a slide's error in its result's place.
+        """Return the tasks' results in order. Whatever goes wrong with one takes its place.
 
         `alone` tasks each fill a machine, with all its GPUs. `spread` ones each get a process.
         """
+        return self._run(partial(_as_one_row, function), tasks, label, alone, spread)
+
+    def _run(
+        self,
+        function: Callable[[_T], _R],
+        tasks: Sequence[_T],
+        label: str,
+        alone: bool,
+        spread: bool,
+    ) -> list[_R | SlideError]:
         if not tasks:
             return []
         variables = self.variables
@@ -99,7 +116,7 @@ class Jobs:
     ) -> list[_R]:
         """Do as `map` does, for work that cannot go on without every result."""
         done: list[_R] = []
-        for result in self.map(function, tasks, label, alone=alone):
+        for result in self._run(function, tasks, label, alone, spread=False):
             if isinstance(result, SlideError):
                 raise InputError(f"{label}: {result}.")
             done.append(result)

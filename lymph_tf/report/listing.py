@@ -10,7 +10,7 @@ from lymph_tf.extraction.extracted import ExtractedCase, ExtractedSlide
 from lymph_tf.report.overlays import preview
 from lymph_tf.report.pages import write_page
 from lymph_tf.report.tables import write_csv
-from lymph_tf.report.tile_table import TilePart, write_tile_tables
+from lymph_tf.report.tile_table import TilePart
 from lymph_tf.settings.settled import SettledTiles
 from lymph_tf.slides.features import FeatureKind, describe_features
 from lymph_tf.slides.filters.quality import Verdict
@@ -55,11 +55,10 @@ class Listing:
         return ListedCase(row, slides, case.notes, case.failures)
 
     def write_tables(self, cases: Sequence[ListedCase], notes: Sequence[str]) -> None:
-        """Write the tables and the page of the whole batch."""
+        """Write the CSV tables and the page of the whole batch."""
         slides = [slide for case in cases for slide in case.slides]
         write_csv(self.staged / "cases.csv", (case.row for case in cases))
         write_csv(self.staged / "counts.csv", slides)
-        write_tile_tables(self.staged, (case_file_name(case.row["case_id"]) for case in cases))
         write_page(
             self.staged / "report/index.html",
             "slides.html",

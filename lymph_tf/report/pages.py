@@ -3,6 +3,8 @@
 import base64
 import math
 import re
+from collections import defaultdict
+from collections.abc import Iterable
 from functools import cache
 from pathlib import Path
 from typing import Any
@@ -75,11 +77,15 @@ def splice(page: Path, slot: str, html: str) -> None:
             partial.write_text(new, "utf-8")
 
 
-def join_sections(folder: Path, model_key: str) -> None:
-    """Show saliency and morphometry on the case pages that the same model made."""
-    verbs = [*sorted(folder.glob("explain/*/cases")), *folder.glob("nuclei/cases")]
-    for page in folder.glob("report/cases/*.html") if verbs else ():
-        files = (verb / page.stem / SECTION for verb in verbs)
-        sections = [file.read_text("utf-8") for file in files if file.is_file()]
-        own = "".join(text for text in sections if f'data-model="{model_key}"' in text)
+def join_sections(folder: Path, model_key: str, sections: Iterable[Path]) -> None:
+    """Show on each case page that this model made its own of `sections`, and no others.
+
+    Each of `sections` is one case's folder of saliency maps or of nuclei.
+    """
+    by_page = defaultdict(list)
+    for section in sections:
+        by_page[section.name].append(section / SECTION)
+    for page in folder.glob("report/cases/*.html"):
+        texts = [file.read_text("utf-8") for file in by_page[page.stem] if file.is_file()]
+        own = "".join(text for text in texts if f'data-model="{model_key}"' in text)
         splice(page, f"sections {model_key}", rooted(own, "../.."))

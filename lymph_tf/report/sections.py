@@ -35,11 +35,20 @@ def caption(tile: KeptTile) -> str:
     return f"{tile.path.name}, x {place['x']}, y {place['y']}"
 
 
-def write_index(folder: StagedFolder, rows: Sequence[Mapping[str, Any]], **context: Any) -> None:
-    """Write the page that shows every case's section. `rows` are those of its `cases.csv`."""
+def write_index(
+    folder: StagedFolder,
+    rows: Sequence[Mapping[str, Any]],
+    published: Mapping[str, Path],
+    **context: Any,
+) -> None:
+    """Write the page that shows every case's section. `rows` are those of its `cases.csv`.
+
+    `published` gives the output folder for each case whose section lies there already.
+    """
     root = "/".join(".." for _ in folder.inside.split("/"))
     cases = []
     for row in rows:
-        path = folder.staged / folder.of_case(row["case_id"]).link(SECTION)
+        home = published.get(row["case_id"], folder.staged)
+        path = home / folder.of_case(row["case_id"]).link(SECTION)
         cases.append((row, rooted(path.read_text("utf-8"), root) if path.exists() else ""))
     write_page(folder.file("index.html"), "sections.html", cases=cases, **context)

@@ -9,6 +9,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from lymph_tf.errors import InputError
+from lymph_tf.store.paths import as_text
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -38,20 +39,21 @@ _TEXT = (
 )
 
 
+def as_cell(value: Any) -> Any:
+    """Return a value as a CSV file holds it: text that is never a formula, and NaN as nothing."""
+    if isinstance(value, str):
+        return f"'{as_text(value)}" if _FORMULA.match(value) else as_text(value)
+    return "" if isinstance(value, float) and math.isnan(value) else value
+
+
 def write_csv(path: Path, rows: Iterable[Mapping[str, Any]], columns: Sequence[str] = ()) -> None:
-    """Write rows, under `columns` or else under the first row's keys. NaN is left empty."""
-
-    def cell(value: Any) -> Any:
-        if isinstance(value, str):
-            return f"'{value}" if _FORMULA.match(value) else value
-        return "" if isinstance(value, float) and math.isnan(value) else value
-
+    """Write rows, under `columns` or else under the first row's keys."""
     if not columns:
         rows = list(rows)
         columns = list(rows[0])
-    with path.open("w", newline="", encoding="utf-8", errors="replace") as file:
+    with path.open("w", newline="", encoding="utf-8") as file:
         csv.writer(file).writerows(
-            chain([columns], ([cell(row[c]) for c in columns] for row in rows))
+            chain([columns], ([as_cell(row[c]) for c in columns] for row in rows))
         )
 
 

@@ -1,6 +1,7 @@
 """The Parquet table of a batch's tiles, and the small pictures that its audit compares."""
 
 import pickle
+from collections import Counter
 from collections.abc import Iterable, Mapping
 from contextlib import closing
 from dataclasses import dataclass
@@ -13,6 +14,7 @@ from lymph_tf.arrays import Array
 from lymph_tf.extraction.extracted import ExtractedCase
 from lymph_tf.report.tables import THUMBNAILS, TILES
 from lymph_tf.settings.settled import SettledTiles
+from lymph_tf.store.paths import as_text
 
 _PARTS = "parts"
 _ROW_GROUP = 250_000  # rows that are held in memory, some 20 MB
@@ -24,6 +26,7 @@ class TilePart:
 
     case_id: str
     paths: list[str]
+    names: list[str]  # the same without their folders, since report/ gets shared
     thumbnails: list[bytes]  # one for each path
     sketches: list[list[int]]  # likewise
     file: Array  # for each tile, its place in `paths`
@@ -54,7 +57,9 @@ class TilePart:
         columns |= scores
         if fold is not None:
             columns["fold"] = np.full(len(kept), fold)
-        return cls(case.id, paths, thumbnails, sketches, np.concatenate(files), columns)
+        return cls(
+            case.id, paths, _names(case), thumbnails, sketches, np.concatenate(files), columns
+        )
 
     def put(self, staged: Path, name: str) -> None:
         """Leave it for `write_tile_tables`, so that no process holds every case's tiles."""
@@ -62,7 +67,18 @@ class TilePart:
         (staged / _PARTS / name).write_bytes(pickle.dumps(self))
 
 
-class _TableWriter:
+def _names(case: ExtractedCase) -> list[str]:
+    """Name each file of a case from its slide's own name down, and apart from the others."""
+    uses = Counter(slide.source.path.name for slide in case.readable)
+    names = []
+    for slide in case.readable:
+        root = slide.source.path
+        top = Path(root.name if uses[root.name] == 1 else slide.name)
+        names += [(top / path.relative_to(root)).as_posix() for path in slide.paths]
+    return names
+
+
+class TableWriter:
     """Appends rows to a Parquet file, a row group at a time."""
 
     def __init__(self, path: Path) -> None:
@@ -97,13 +113,12 @@ def write_tile_tables(staged: Path, names: Iterable[str]) -> None:
     import pyarrow as pa
 
     def texts(values: Iterable[str]) -> Any:
-        # A file name that is not UTF-8 reaches Python as text that cannot be encoded.
-        return pa.array([value.encode(errors="replace") for value in values], pa.string())
+        return pa.array([as_text(value) for value in values], pa.string())
 
     (staged / THUMBNAILS).parent.mkdir(exist_ok=True)
     with (
-        closing(_TableWriter(staged / TILES)) as tiles,
-        closing(_TableWriter(staged / THUMBNAILS)) as pictures,
+        closing(TableWriter(staged / TILES)) as tiles,
+        closing(TableWriter(staged / THUMBNAILS)) as pictures,
     ):
         for path in (staged / _PARTS / name for name in names):
             part: TilePart = pickle.loads(path.read_bytes())  # the staging folder is private
@@ -111,6 +126,7 @@ def write_tile_tables(staged: Path, names: Iterable[str]) -> None:
             files = {"case_id": texts([part.case_id] * len(part.paths)), "path": texts(part.paths)}
             per_tile = {name: values.take(part.file) for name, values in files.items()}
             tiles.add(pa.table(per_tile | part.columns))
+            files["path"] = texts(part.names)
             files["grey"] = pa.array(part.thumbnails, pa.binary())
             files["sketch"] = pa.array(part.sketches, pa.list_(pa.uint64()))
             pictures.add(pa.table(files))

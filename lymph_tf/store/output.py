@@ -53,16 +53,16 @@ class Output:
         if not record.key:
             return False
         if record.key == key:
-            return self.is_whole(record) and not record.retry_key
+            return self.is_whole(record, record.files) and not record.retry_key
         if self.overwrite or (retry_key and retry_key == record.retry_key):
             return False
         raise self.occupied("from other inputs or settings")
 
-    def is_whole(self, record: Record) -> bool:
-        """Whether every file is there. Whoever asks to overwrite also wants edits undone."""
+    def is_whole(self, record: Record, names: Iterable[str]) -> bool:
+        """Whether these files are there. Whoever asks to overwrite also wants edits undone."""
         if self.overwrite:
-            return all(record.is_intact(self.folder, name) for name in record.files)
-        return all((self.folder / name).exists() for name in record.files)
+            return all(record.is_intact(self.folder, name) for name in names)
+        return all((self.folder / name).exists() for name in names)
 
     def occupied(self, why: str, remedy: str = "Give another -o") -> InputError:
         """Return the error for finished results that only `overwrite` may replace."""

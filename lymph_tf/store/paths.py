@@ -18,7 +18,7 @@ def as_text(name: PathLike) -> str:
 
     Bytes that are not UTF-8, as in a Latin-1 name, are spelled out, so two names stay two.
     """
-    return os.fsencode(name).decode("utf-8", "backslashreplace")
+    return os.fspath(name).encode("utf-8", "surrogateescape").decode("utf-8", "backslashreplace")
 
 
 def require_room_for_folder(folder: Path, option: str) -> None:

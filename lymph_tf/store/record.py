@@ -78,8 +78,14 @@ def _stays_inside(name: str) -> bool:
 def _encode(value: Any) -> Any:
     if isinstance(value, Path):
         return {"$path": str(value)}
+    if isinstance(value, frozenset):
+        return {"$set": sorted(value)}
     return value.tolist()  # a NumPy number or array
 
 
 def _decode(stored: dict[str, Any]) -> Any:
-    return Path(stored["$path"]) if stored.keys() == {"$path"} else stored
+    if stored.keys() == {"$path"}:
+        return Path(stored["$path"])
+    if stored.keys() == {"$set"}:
+        return frozenset(stored["$set"])
+    return stored

@@ -40,10 +40,15 @@ def answer_cases(
             result = _answer(staged, failed)
         summaries.append(result)
     write_tile_tables(staged, (summary.page for summary in summaries))
+    write_case_tables(staged, summaries)
+    return summaries
+
+
+def write_case_tables(staged: Path, summaries: Sequence[CaseSummary]) -> None:
+    """Write `cases.csv` and `slide_scores.csv`."""
     write_csv(staged / "cases.csv", (summary.row for summary in summaries))
     if slide_rows := [row for summary in summaries for row in summary.slide_rows]:
         write_csv(staged / SLIDE_SCORES, slide_rows)
-    return summaries
 
 
 def _answer(staged: Path, question: Question) -> CaseSummary:

@@ -1,23 +1,27 @@
 """Shows what in a tile drives the model."""
 
+from collections.abc import Sequence
+from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
 from typing import Any, Unpack
 
 from lymph_tf.cohort.cases import Inputs
 from lymph_tf.explanation.saliency import Method, find_method, saliency_maps
-from lymph_tf.extraction.extracted import KeptTile
+from lymph_tf.extraction.extracted import ExtractedCase, KeptTile
 from lymph_tf.inference.predictor import Predictor
 from lymph_tf.inference.results import CaseResult
 from lymph_tf.model.bundle import Bundle
-from lymph_tf.report.pages import join_sections
 from lymph_tf.report.saliency_files import TILE_COLUMNS, write_saliency
 from lymph_tf.report.sections import StagedFolder, write_index
 from lymph_tf.report.tables import write_csv
 from lymph_tf.store.output import Output
 from lymph_tf.store.paths import PathLike
-from lymph_tf.workflows.batch import Batch, open_workspace, tell_notes
-from lymph_tf.workflows.inspecting import inspect_cases, load_for_inspection
+from lymph_tf.workflows.batch import open_workspace
+from lymph_tf.workflows.finding import find_batch
+from lymph_tf.workflows.growth import Grown, grow
+from lymph_tf.workflows.inspecting import Inspecting, Inspection, load_for_inspection
+from lymph_tf.workflows.joining import join_current_sections
 from lymph_tf.workflows.options import InputOptions, verb
 from lymph_tf.workflows.results import Results
 
@@ -37,7 +41,7 @@ def explain(
 
     Args:
         model: A bundle's folder, or the run that holds it.
-        inputs: Sheets, slides, images, or folders in which each file is a case.
+        inputs: Sheets, slides, images or folders; or the ids of cases predicted in `out`.
         out: The output folder. If `predict` wrote it, the maps join its case pages.
         method: `gradcam`, `smoothgrad`, `occlusion` or `lime`.
         tiles: How many tiles of each case to map.
@@ -47,28 +51,45 @@ def explain(
     inside = f"explain/{chosen.name}"
     output = Output(out, f"explain-{chosen.name}", [inside], overwrite)
     bundle = load_for_inspection(model, tiles)
-    batch = Batch.of(inputs, options, space)
+    batch = find_batch(inputs, output.folder, options, space)
+    failures = grow(batch, output, _Explaining(bundle, tiles, space, chosen, inside), space)
+    join_current_sections(output.folder, bundle.key)
+    return Results(output.folder / inside, output.folder / inside / "index.html", failures)
 
-    def write(staged: Path) -> list[str]:
-        folder = StagedFolder(staged, inside)
-        each = partial(_explain_case, bundle, chosen, folder)
-        cases = inspect_cases(each, batch, bundle, tiles, space)
-        rows, notes = [case.row() for case in cases], [n for case in cases for n in case.notes]
-        tile_rows = [row for case in cases for row in case.found or ()]
+
+@dataclass(frozen=True)
+class _Explaining(Inspecting):
+    method: Method
+    inside: str  # its folder, from the output folder
+
+    @property
+    def settings(self) -> object:
+        return self.bundle.key, self.tiles
+
+    def summarise(self, staged: Path, cases: Sequence[ExtractedCase]) -> list[Inspection]:
+        folder = StagedFolder(staged, self.inside)
+        return self.inspect_cases(partial(_explain_case, self.bundle, self.method, folder), cases)
+
+    def write(self, staged: Path, grown: Grown[Inspection]) -> None:
+        folder = StagedFolder(staged, self.inside)
+        rows = [case.row() for case in grown.summaries]
+        tile_rows = [row for case in grown.summaries for row in case.found.get("tiles", ())]
         write_csv(folder.file("cases.csv"), rows)
         write_csv(folder.file("tiles.csv"), tile_rows, TILE_COLUMNS)
-        tell_notes(notes)
-        notes = batch.notes + notes
-        write_index(folder, rows, title=chosen.title, bundle=bundle, chart=None, notes=notes)
-        return [failure for case in cases for failure in case.failures]
-
-    failures = batch.produce(output, (bundle.key, tiles), write)
-    join_sections(output.folder, bundle.key)
-    return Results(output.folder / inside, output.folder / inside / "index.html", failures)
+        write_index(
+            folder,
+            rows,
+            dict.fromkeys(grown.reused, grown.folder),
+            title=self.method.title,
+            bundle=self.bundle,
+            chart=None,
+            notes=grown.notes,
+        )
 
 
 def _explain_case(
     bundle: Bundle, method: Method, folder: StagedFolder, result: CaseResult, tiles: list[KeptTile]
-) -> list[dict[str, Any]]:
+) -> dict[str, Any]:
     maps = saliency_maps(Predictor(bundle), tiles, result.leading, method)
-    return write_saliency(folder.of_case(result.case.id), result, maps, method, bundle.key)
+    own = folder.of_case(result.case.id)
+    return {"tiles": write_saliency(own, result, maps, method, bundle.key)}

@@ -1,27 +1,31 @@
 """What `explain` and `nuclei` share: a closer look at each case's most telling tiles."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import partial
-from typing import Any, Generic, TypeVar
+from pathlib import Path
+from typing import Any
 
 from lymph_tf.errors import InputError, SlideError
 from lymph_tf.explanation.telling_tiles import cases_to_explain, require_pixels
 from lymph_tf.extraction.extracted import ExtractedCase, KeptTile
 from lymph_tf.inference.predictor import Predictor
 from lymph_tf.inference.results import CaseResult
+from lymph_tf.inference.tile_filter import embedding_of
 from lymph_tf.jobs.workspace import Workspace
 from lymph_tf.model.bundle import Bundle
 from lymph_tf.model.decision import UNFAMILIAR
 from lymph_tf.store.paths import PathLike
+from lymph_tf.store.record import Record
 from lymph_tf.workflows.batch import Batch
+from lymph_tf.workflows.succession import covers_old_pages
 
-_Found = TypeVar("_Found")
-Inspect = Callable[[CaseResult, list[KeptTile]], _Found]
+# From a case and its tiles to its share of the verb's tables, in plain values.
+Inspect = Callable[[CaseResult, list[KeptTile]], dict[str, Any]]
 
 
 @dataclass(frozen=True)
-class Inspection(Generic[_Found]):
+class Inspection:
     case_id: str
     status: str
     reasons: list[str]
@@ -29,7 +33,7 @@ class Inspection(Generic[_Found]):
     tiles: int = 0
     failures: list[str] = field(default_factory=list)
     notes: list[str] = field(default_factory=list)
-    found: _Found | None = None  # None if the case has no tile to look at
+    found: dict[str, Any] = field(default_factory=dict)  # empty if the case has no tile to look at
 
     def row(self) -> dict[str, Any]:
         """Return its row of the verb's `cases.csv`."""
@@ -52,24 +56,40 @@ def load_for_inspection(model: PathLike, tiles: int) -> Bundle:
     return bundle
 
 
-def inspect_cases(
-    inspect: Inspect[_Found], batch: Batch, bundle: Bundle, tiles: int, space: Workspace
-) -> list[Inspection[_Found]]:
-    """Run `inspect`, in the workers, on the `tiles` most telling tiles of each case."""
-    cases = cases_to_explain(batch.cases, batch.fingerprints, bundle, space)
-    task = partial(_inspect_case, inspect, bundle, tiles)
-    results = space.jobs.map(task, cases, "Looking at tiles", alone=space.on_gpu)
-    inspections = []
-    for case, result in zip(cases, results, strict=True):
-        if isinstance(result, SlideError):
-            result = Inspection(case.id, "failed", [str(result)], failures=[f"{case.id}: {result}"])
-        inspections.append(result)
-    return inspections
+@dataclass(frozen=True)
+class Inspecting:
+    """The steps that both verbs share, as `growth.Verb` describes them."""
+
+    bundle: Bundle
+    tiles: int  # how many of each case's most telling tiles to look at
+    space: Workspace
+    tables = ()
+    follows_predictions = True
+
+    def extract(self, batch: Batch) -> list[ExtractedCase]:
+        return cases_to_explain(batch.cases, batch.fingerprints, self.bundle, self.space)
+
+    def restore(self, stored: Mapping[str, Any]) -> Inspection:
+        return Inspection(**stored)
+
+    def adopts(self, record: Record, folder: Path, case_ids: set[str]) -> bool:
+        return covers_old_pages(record, folder, case_ids, self.bundle.key)
+
+    def inspect_cases(self, inspect: Inspect, cases: Sequence[ExtractedCase]) -> list[Inspection]:
+        """Run `inspect`, in the workers, on the most telling tiles of each case."""
+        task = partial(_inspect_case, inspect, self.bundle, self.tiles)
+        jobs = self.space.jobs.with_network(embedding_of(self.bundle).memory)
+        results = jobs.map(task, cases, "Looking at tiles")
+        inspections = []
+        for case, result in zip(cases, results, strict=True):
+            if isinstance(result, SlideError):
+                failures = [f"{case.id}: {result}"]
+                result = Inspection(case.id, "failed", [str(result)], failures=failures)
+            inspections.append(result)
+        return inspections
 
 
-def _inspect_case(
-    inspect: Inspect[_Found], bundle: Bundle, count: int, case: ExtractedCase
-) -> Inspection[_Found]:
+def _inspect_case(inspect: Inspect, bundle: Bundle, count: int, case: ExtractedCase) -> Inspection:
     require_pixels(case)
     result = Predictor(bundle).predict(case)
     tiles = result.telling_tiles(count)

@@ -2,6 +2,7 @@
 
 import os
 
+import pydicom
 import pytest
 from helpers import square, write_geojson
 
@@ -105,3 +106,14 @@ def test_a_feature_file_may_name_the_slide_that_it_was_made_from(lab):
     sheet = lab.write("a.csv", "case,path,slide\n1,a.h5,s/a.svs\n2,b.svs,B1\n")
     pictures = [case.sources[0].slide for case in gather(sheet, Layout()).cases]
     assert pictures == [lab.root / "s/a.svs", None]
+
+
+def test_the_files_of_one_dicom_series_are_one_source(lab):
+    for name, series in (("a", "1.2.3"), ("b", "1.2.3"), ("c", "1.2.3"), ("d", "1.2.4")):
+        file = pydicom.Dataset()
+        file.SOPClassUID = pydicom.uid.VLWholeSlideMicroscopyImageStorage
+        file.SOPInstanceUID, file.SeriesInstanceUID = f"1.9.{ord(name)}", series
+        file.save_as(lab.root / f"{name}.dcm", implicit_vr=True, enforce_file_format=True)
+    lab.read(lab.write("a.csv", "case,path,label\n" + "".join(f"1,{n}.dcm,FL\n" for n in "abcd")))
+    assert lab.names() == {"1": ["a.dcm", "d.dcm"]}
+    assert ids(lab.write("a.csv", "path\na.dcm\nb.dcm\nc.dcm\n")) == ["a"]

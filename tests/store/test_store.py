@@ -49,3 +49,14 @@ def test_clearing_the_cache_spares_the_users_files(tmp_path):
         partial.write_bytes(bytes(100))
     assert [stage[1:] for stage in cache(clear=True, cache=tmp_path)] == [(1, 100)]
     assert [path.name for path in tmp_path.iterdir()] == ["features"]
+
+
+@pytest.mark.parametrize("name", ["a.csv", "report/a.html"])
+def test_a_changed_file_is_kept_even_when_overwriting(tmp_path, name):
+    publish(tmp_path, "one", ["a.csv", "report/a.html"])
+    for number in (1, 2):
+        (tmp_path / name).write_text(f"edit {number}")
+        publish(tmp_path, f"run {number}", ["a.csv", "report/a.html"], overwrite=True)
+    kept = sorted(path for path in (tmp_path / "kept").rglob("*") if path.is_file())
+    assert [path.read_text() for path in kept] == ["edit 1", "edit 2"]
+    assert (tmp_path / name).read_text() == "run 2"
