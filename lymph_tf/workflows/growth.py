@@ -149,8 +149,11 @@ def _plan(
                 entries[case_id] = replace(before, case=entries[case_id].case)
                 reused.add(case_id)
     damaged = [entry for case_id, entry in staying.items() if case_id not in reused]
-    fingerprints = batch.fingerprints | take_fingerprints([e.case for e in damaged], space)
-    if lost := [e.case.id for e in damaged if CaseEntry.of(e.case, fingerprints).keys != e.keys]:
+    fingerprints = dict(batch.fingerprints)
+    if damaged:
+        fingerprints |= take_fingerprints([entry.case for entry in damaged], space)
+    lost = [e.case.id for e in damaged if CaseEntry.of(e.case, fingerprints).tissue != e.tissue]
+    if lost:
         raise output.occupied(
             f"for {listed(lost)}, which must be made again, from slides that have moved or changed",
             "Add those slides to the inputs",

@@ -38,11 +38,13 @@ class CaseEntry:
     def shows_same_tissue(self, other: "CaseEntry") -> bool:
         """Whether both hold the same slides and regions at the same scale, wherever they lie."""
         fallbacks = {s.fallback_mpp for s in self.case.sources + other.case.sources} - {None}
-        return self._tissue() == other._tissue() and len(fallbacks) <= 1
+        return self.tissue == other.tissue and len(fallbacks) <= 1
 
-    def _tissue(self) -> set[tuple[str, float | None]]:
+    @property
+    def tissue(self) -> frozenset[tuple[str, float | None]]:
+        """The content of each readable source, with the scale that its row gives."""
         pairs = zip(self.contents, self.case.sources, strict=True)
-        return {(content, source.mpp) for content, source in pairs if content}
+        return frozenset((content, source.mpp) for content, source in pairs if content)
 
 
 Ledger = dict[str, CaseEntry]  # by case id

@@ -14,13 +14,13 @@ _MOST_NAMED = 5  # cases in one message
 
 def cases_that_stay(earlier: Ledger, given: Ledger) -> Ledger:
     """Return the earlier cases that are not given now, and that no given case succeeds."""
-    by_keys = {frozenset(entry.keys): entry for entry in given.values()}
+    by_tissue = {entry.tissue: entry for entry in given.values() if entry.tissue}
     staying = {}
     for case_id, entry in earlier.items():
         if case_id in given:
             continue
         is_gone = not any(map(os.path.exists, entry.paths))
-        twin = by_keys.get(frozenset(entry.keys))
+        twin = by_tissue.get(entry.tissue)
         is_renamed = twin is not None and (is_gone or twin.paths == entry.paths)
         is_withdrawn = is_gone and all(entry.failed)
         if not is_renamed and not is_withdrawn:
@@ -72,6 +72,17 @@ def listed(case_ids: Iterable[str]) -> str:
 
 
 def _keeps_its_slides(before: CaseEntry, now: CaseEntry, is_retry: bool) -> bool:
-    """Whether each slide that was read is still there. A retry may add `--mpp` to them all."""
-    old, new = (before.contents, now.contents) if is_retry else (before.keys, now.keys)
-    return {mark for mark, failed in zip(old, before.failed, strict=True) if not failed} <= set(new)
+    """Whether each slide that was read is still there, at its scale. A retry may change scales."""
+    sources = dict(zip(now.contents, now.case.sources, strict=True))
+    for old, content, failed in zip(
+        before.case.sources, before.contents, before.failed, strict=True
+    ):
+        if failed:
+            continue
+        if not (new := sources.get(content)):
+            return False
+        # A slide that was read without --mpp has a scale of its own, which that cannot change.
+        has_its_scale = old.mpp == new.mpp and old.fallback_mpp in (None, new.fallback_mpp)
+        if not has_its_scale and not is_retry:
+            return False
+    return True

@@ -57,8 +57,9 @@ def test_nuclei_are_measured_compared_and_exported(vote_run, stardist, tmp_path)
         (n, write_tiff(tmp_path / f"{n}.tif", discs(11 + 4 * (n % 2), n)[0], 0.25), "ab"[n % 2])
         for n in range(4)
     ]
-    sheet = write_sheet(tmp_path / "a.csv", rows)
-    done = lymph_tf.nuclei(vote_run.model, sheet, tmp_path / "out", stardist=stardist, tiles=2)
+    for half in (rows[:2], rows[2:]):  # the second command adds its cases to the comparison
+        sheet = write_sheet(tmp_path / "a.csv", half)
+        done = lymph_tf.nuclei(vote_run.model, sheet, tmp_path / "out", stardist=stardist, tiles=2)
     area = done.cases.groupby("group")["area_um2"].mean()
     assert area["a"] < area["b"] and done.cases["nuclei_per_tile"].between(8, 10).all()
     assert done.table("tests").set_index("measure").loc["area_um2", "cliffs_delta"] == -1
