@@ -1,6 +1,5 @@
 """Maps a function over tasks, in worker processes on this machine or on a Dask cluster."""
 
-import queue
 import threading
 from collections.abc import Callable, Sequence
 from concurrent.futures import ThreadPoolExecutor, as_completed
@@ -9,6 +8,7 @@ from functools import partial
 from typing import Self, TypeVar
 
 from lymph_tf.errors import InputError, SlideError
+from lymph_tf.jobs.backlog import Backlog
 from lymph_tf.jobs.faults import one_row
 from lymph_tf.jobs.gpus import VISIBLE, find_gpus
 from lymph_tf.jobs.limits import cores, free_memory
@@ -112,11 +112,17 @@ class Jobs:
             return map_on_dask(self.scheduler, function, tasks, needs, show)
 
     def all(
-        self, function: Callable[[_T], _R], tasks: Sequence[_T], label: str, *, alone: bool = False
+        self,
+        function: Callable[[_T], _R],
+        tasks: Sequence[_T],
+        label: str,
+        *,
+        alone: bool = False,
+        spread: bool = False,
     ) -> list[_R]:
         """Do as `map` does, for work that cannot go on without every result."""
         done: list[_R] = []
-        for result in self._run(function, tasks, label, alone, spread=False):
+        for result in self._run(function, tasks, label, alone, spread):
             if isinstance(result, SlideError):
                 raise InputError(f"{label}: {result}.")
             done.append(result)
@@ -149,36 +155,36 @@ class Jobs:
         show: Progress,
     ) -> list[_R | SlideError]:
         crew = Crew(threads=max(1, self.cores // len(places)))
-        free: queue.SimpleQueue[dict[str, str]] = queue.SimpleQueue()
-        for place in places:
-            free.put(place)
-        lock, total = threading.Lock(), 0.0
+        backlog = Backlog(len(tasks), len(places))
+        results: dict[int, _R | SlideError] = {}
+        fractions = [0.0] * len(places)  # of the task that each place is running
+        lock = threading.Lock()
 
-        def run(task: _T) -> _R | SlideError:
-            reached, last_remark = 0.0, ""
+        def serve(place: int) -> None:
+            last_remark = ""
 
             def tell(fraction: float, remark: str) -> None:
-                nonlocal reached, total, last_remark
+                nonlocal last_remark
                 with lock:
-                    total += fraction - reached
-                    reached, last_remark = fraction, remark or last_remark
-                    show(total, last_remark)
+                    fractions[place], last_remark = fraction, remark or last_remark
+                    show(len(results) + sum(fractions), last_remark)
 
-            place = free.get()
-            try:
-                result = crew.run(function, task, place, tell)
-            finally:
-                free.put(place)
-            tell(1, "")
-            return result
+            most = 1
+            while run := backlog.take(most):
+                done: list[_R | SlideError] = []
+                try:
+                    done = crew.run_some(function, [tasks[n] for n in run], places[place], tell)
+                finally:
+                    backlog.finish(run[len(done) :])
+                results.update(zip(run, done, strict=False))
+                tell(0, "")
+                most, last_remark = 2 * len(done), ""
 
         with ThreadPoolExecutor(len(places)) as pool:
             try:
-                futures = [pool.submit(run, task) for task in tasks]
-                for future in as_completed(futures):
+                for future in as_completed([pool.submit(serve, n) for n in range(len(places))]):
                     future.result()
             except BaseException:
-                pool.shutdown(wait=False, cancel_futures=True)
                 crew.stop()
                 raise
-        return [future.result() for future in futures]
+        return [results[number] for number in range(len(tasks))]

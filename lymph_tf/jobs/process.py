@@ -13,9 +13,11 @@ import threading
 from collections.abc import Callable, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field
+from functools import partial
 from typing import Any, TypeVar
 
 from lymph_tf.errors import SlideError
+from lymph_tf.jobs.backlog import run_for_a_moment
 
 Progress = Callable[[float, str], None]
 _T = TypeVar("_T")
@@ -153,10 +155,15 @@ class Crew:
     stopped: bool = False
 
     def run(
-        self, function: Callable[[_T], _R], task: _T, variables: dict[str, str], tell: Progress
+        self,
+        function: Callable[[_T], _R],
+        task: _T,
+        variables: dict[str, str],
+        tell: Progress,
+        tries: int = 2,  # a worker can die through no fault of its task
     ) -> _R | SlideError:
-        # A worker can die through no fault of its task, so a crash earns one more try.
-        for _ in range(2):
+        """Run one task. Its error, or its worker's crash, takes the place of its result."""
+        for _ in range(tries):
             worker = borrow(**variables)
             self.busy.add(worker)
             try:
@@ -175,6 +182,21 @@ class Crew:
                 else:
                     worker.stop()
         return crash
+
+    def run_some(
+        self,
+        function: Callable[[_T], _R],
+        tasks: Sequence[_T],
+        variables: dict[str, str],
+        tell: Progress,
+    ) -> list[_R | SlideError]:
+        """Run the first of the tasks, or more if they are quick, and return their results."""
+        if len(tasks) > 1:
+            results = self.run(partial(run_for_a_moment, function), tasks, variables, tell, tries=1)
+            if not isinstance(results, SlideError):
+                return results
+        # After a crash, each task runs alone, so that only the one that causes it fails.
+        return [self.run(function, tasks[0], variables, tell)]
 
     def stop(self) -> None:
         self.stopped = True

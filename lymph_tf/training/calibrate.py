@@ -52,7 +52,7 @@ class Calibration:
 def run_calibrations(tasks: Sequence[Calibration], space: Workspace) -> None:
     """Run each calibration that the cache lacks."""
     missing = list({task.folder: task for task in tasks if not task.folder.exists()}.values())
-    space.jobs.all(partial(_calibrate, space.cache), missing, "Fitting thresholds")
+    space.jobs.all(partial(_calibrate, space.cache), missing, "Fitting thresholds", spread=True)
 
 
 def _calibrate(cache: Cache, task: Calibration) -> None:

@@ -47,7 +47,7 @@ def trace_learning(
         case_ids = list(filter(cohort.usable, fold.split.test))
         tasks.append(_Fold(fold.fit, dict(zip(case_ids, cohort.examples(case_ids), strict=True))))
     steps = {}
-    for parts in zip(*space.jobs.all(_refit, tasks, "Learning curve"), strict=True):
+    for parts in zip(*space.jobs.all(_refit, tasks, "Learning curve", spread=True), strict=True):
         cases = float(np.mean([part.cases for part in parts]))
         # A case that several folds test keeps its first answer, as it does in the other scores.
         answers = {key: p for part in reversed(parts) for key, p in part.probabilities.items()}
