@@ -36,12 +36,16 @@ def is_tame(sizes: Array, usual: float) -> Array:
 
 def main_directions(rows: Array, count: int) -> Array:
     """Return up to `count` orthonormal columns along which the rows are longest."""
-    from sklearn.utils.extmath import randomized_svd
-
-    if count >= rows.shape[1]:
-        return np.eye(rows.shape[1], dtype=np.float32)
-    found = randomized_svd(rows, count, n_oversamples=0, n_iter=1, transpose=False, random_state=0)
-    return np.asarray(found[2].T, np.float32)
+    width = rows.shape[1]
+    if count >= width:
+        return np.eye(width, dtype=np.float32)
+    # Two steps of subspace iteration. scikit-learn's randomized SVD finds the same subspace, but
+    # spends most of its time on making a matrix as tall as the rows orthonormal.
+    start = np.random.RandomState(0).normal(size=(width, count))
+    directions = start[:, : len(rows)].astype(np.float32)
+    for _ in range(2):
+        directions = np.linalg.qr(rows.T @ (rows @ directions))[0]
+    return np.asarray(directions, np.float32)
 
 
 def group_means(rows: Array, groups: Array, weights: Array) -> Array:
@@ -115,15 +119,25 @@ def discriminants(
     targets = (centres - middle).T
     inside = directions.T @ targets
     outside = targets - directions @ inside
-    heads, decomposed = [], {}
+    heads, noises = [], {}
     for site_weight, tile_weight, shrinkage in settings:
-        noise = between_cases + between_sites * (site_weight - 1) + within * tile_weight
-        if (site_weight, tile_weight) not in decomposed:  # one serves every shrinkage
-            decomposed[site_weight, tile_weight] = np.linalg.eigh(noise.inside)
-        variances, axes = decomposed[site_weight, tile_weight]
-        solved = axes @ (axes.T @ inside / (variances[:, None] + shrinkage))
+        if (site_weight, tile_weight) not in noises:  # one serves every shrinkage
+            more = between_sites * (site_weight - 1) + within * tile_weight
+            noises[site_weight, tile_weight] = between_cases + more
+        noise = noises[site_weight, tile_weight]
+        solved = _solve_shrunk(noise.inside, shrinkage, inside)
         kernel = directions @ solved.astype(np.float32) + outside / (noise.outside + shrinkage)
         separations = (kernel * targets).sum(axis=0)
         bias = -middle @ kernel - separations / 2
         heads.append(np.vstack([kernel, bias]) / (separations.mean() + 1e-12))
     return np.array(heads, np.float32)
+
+
+def _solve_shrunk(covariance: Array, shrinkage: float, targets: Array) -> Array:
+    """Solve by Cholesky's factor. Twenty of those cost as much as one eigendecomposition."""
+    from scipy.linalg import cho_factor, cho_solve
+
+    shrunk = covariance.copy()
+    shrunk[np.diag_indices_from(shrunk)] += shrinkage
+    factor = cho_factor(shrunk.T, overwrite_a=True, check_finite=False)
+    return np.asarray(cho_solve(factor, targets, check_finite=False))
