@@ -14,7 +14,6 @@ from lymph_tf.arrays import Array
 from lymph_tf.extraction.extracted import ExtractedCase
 from lymph_tf.report.tables import THUMBNAILS, TILES
 from lymph_tf.settings.settled import SettledTiles
-from lymph_tf.store.paths import as_text
 
 _PARTS = "parts"
 _ROW_GROUP = 250_000  # rows that are held in memory, some 20 MB
@@ -112,8 +111,7 @@ def write_tile_tables(staged: Path, names: Iterable[str]) -> None:
     """Join the parts that were put under `names` into the two tables, and delete them."""
     import pyarrow as pa
 
-    def texts(values: Iterable[str]) -> Any:
-        return pa.array([as_text(value) for value in values], pa.string())
+    from lymph_tf.report.arrow_arrays import blobs, hash_lists, numbers, texts
 
     (staged / THUMBNAILS).parent.mkdir(exist_ok=True)
     with (
@@ -123,10 +121,15 @@ def write_tile_tables(staged: Path, names: Iterable[str]) -> None:
         for path in (staged / _PARTS / name for name in names):
             part: TilePart = pickle.loads(path.read_bytes())  # the staging folder is private
             path.unlink()
-            files = {"case_id": texts([part.case_id] * len(part.paths)), "path": texts(part.paths)}
-            per_tile = {name: values.take(part.file) for name, values in files.items()}
-            tiles.add(pa.table(per_tile | part.columns))
-            files["path"] = texts(part.names)
-            files["grey"] = pa.array(part.thumbnails, pa.binary())
-            files["sketch"] = pa.array(part.sketches, pa.list_(pa.uint64()))
-            pictures.add(pa.table(files))
+            paths, file = texts(part.paths), numbers(part.file)
+            case_ids = texts([part.case_id] * len(part.paths))
+            per_tile = {"case_id": case_ids.take(file), "path": paths.take(file)}
+            per_tile |= {name: numbers(values) for name, values in part.columns.items()}
+            tiles.add(pa.Table.from_arrays(list(per_tile.values()), list(per_tile)))
+            per_file = [
+                case_ids,
+                texts(part.names),
+                blobs(part.thumbnails),
+                hash_lists(part.sketches),
+            ]
+            pictures.add(pa.Table.from_arrays(per_file, ["case_id", "path", "grey", "sketch"]))
