@@ -16,10 +16,22 @@ lint: $(INSTALLED)
 	$(BIN)/mypy
 	$(BIN)/lint-imports
 
-# PATCHES=FOLDER builds the slides from real JPEG patches in place of synthetic ones.
-bench: $(INSTALLED) .venv-peer/installed
-	$(BIN)/python evaluate/speed/beside_peer.py bench --peer .venv-peer/bin/python $(PATCHES:%=--patches %)
-	$(BIN)/python evaluate/speed/input_pipeline.py $(PATCHES:%=--patches %)
+# Prints the table of speed goals. Repeating it resumes it; ROWS="quick embed" measures those again.
+# PATCHES=FOLDER builds the slides from real JPEG patches in place of synthetic ones, SHEET=FILE
+# measures sampling on a real cohort too, and SCALE=0.01 is a trial on smaller inputs.
+BENCH ?= bench
+PEER ?= .venv-peer
+RELEASE := b058963
+bench: $(INSTALLED) $(PEER)/installed $(BENCH)/$(RELEASE)
+	$(BIN)/python evaluate/speed/goals.py $(BENCH) --peer $(PEER)/bin/python \
+		--release $(BENCH)/$(RELEASE) $(PATCHES:%=--patches %) $(SHEET:%=--sheet %) \
+		$(SCALE:%=--scale %) $(if $(ROWS),--rows $(ROWS))
+
+$(BENCH)/$(RELEASE):
+	mkdir -p $@.part
+	git archive -o $@.part/source.tar $(RELEASE) lymph_tf
+	tar -x -C $@.part -f $@.part/source.tar
+	mv $@.part $@
 
 # One set of versions for every platform, with no URLs, so that any package index can serve it.
 COMPILE := $(BIN)/uv pip compile -q setup.cfg --universal --python-version 3.11 --no-header --no-annotate
@@ -61,7 +73,7 @@ $(INSTALLED): requirements.lock setup.cfg
 	$(BIN)/pip install -q --no-deps -e .
 	touch $@
 
-.venv-peer/installed:
-	$(PYTHON) -m venv .venv-peer
-	.venv-peer/bin/pip install -q torch torchvision timm lazyslide "pandas<3"
+$(PEER)/installed:
+	$(PYTHON) -m venv $(PEER)
+	$(PEER)/bin/pip install -q torch torchvision timm lazyslide "pandas<3"
 	touch $@

@@ -13,11 +13,12 @@ import h5py
 import numpy as np
 import pandas as pd
 from mosaic import MARGIN, PATCH, load_patches, write_mosaic
-from timing import flags, ours, small_model, timed
+from timing import SHORT_STUDY, flags, ours, small_model, timed
 
 import lymph_tf
 
 SCALE = {"tile.mpp": 0.5, "tile.size": PATCH}
+STUDY = SHORT_STUDY | SCALE
 
 
 class Inputs:
@@ -25,10 +26,10 @@ class Inputs:
 
     def __init__(self, work: Path, patches: Path | None, stardist: Path | None) -> None:
         self.work, self.patches, self.stardist = work, load_patches(patches), stardist
-        self.model = small_model(work, "resnet18", self.patches, "fl-resnet", SCALE)
+        self.model = small_model(work, "resnet18", self.patches, "fl-resnet", STUDY)
         # ResNet-18 on 32 px keeps its width, and leaves the time to everything round it.
         self.light = small_model(
-            work, "light", self.patches, "fl-resnet", SCALE | {"model.input_size": 32}
+            work, "light", self.patches, "fl-resnet", STUDY | {"model.input_size": 32}
         )
 
     def _slide(self, tiles: int, **options: Any) -> Path:

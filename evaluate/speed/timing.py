@@ -14,7 +14,16 @@ import pandas as pd
 import psutil
 from mosaic import Array, synthetic_patches, write_mosaic
 
-import lymph_tf
+# -P keeps the current folder from shadowing a release that PYTHONPATH names.
+LYMPH_TF = [sys.executable, "-P", "-m", "lymph_tf"]
+_POLL_SECONDS = 0.25
+# A study's recipe, cut down so that it trains in seconds. Only the model's speed matters.
+SHORT_STUDY = {
+    "train.epochs": 2,
+    "train.views": 0,
+    "model.frozen": True,
+    "model.input": "pretrained",
+}
 
 
 class Timed(NamedTuple):
@@ -25,6 +34,7 @@ class Timed(NamedTuple):
 
 
 def timed(command: list[Any], **variables: str) -> Timed:
+    """Run a command with further environment variables. Raise if it fails."""
     with tempfile.TemporaryFile("w+") as out, tempfile.TemporaryFile("w+") as log:
         start, peak = time.perf_counter(), 0
         process = psutil.Popen(
@@ -32,13 +42,12 @@ def timed(command: list[Any], **variables: str) -> Timed:
         )
         while True:
             try:
-                code = process.wait(0.25)
+                code = process.wait(_POLL_SECONDS)
                 break
             except psutil.TimeoutExpired:
                 with suppress(psutil.Error):
-                    peak = max(
-                        peak, sum(p.memory_info().rss for p in [process, *process.children(True)])
-                    )
+                    family = [process, *process.children(recursive=True)]
+                    peak = max(peak, sum(member.memory_info().rss for member in family))
         seconds = time.perf_counter() - start
         out.seek(0)
         log.seek(0)
@@ -47,22 +56,12 @@ def timed(command: list[Any], **variables: str) -> Timed:
         return Timed(seconds, peak / 2**20, out.read())
 
 
-def ours(work: Path, *arguments: Any) -> Timed:
-    """One command with an empty cache. Its results are in `work/out` until the next one."""
+def ours(work: Path, *arguments: Any, **variables: str) -> Timed:
+    """Time one verb with an empty cache. Its results are in `work/out` until the next one."""
     for name in ("out", "cache"):
         shutil.rmtree(work / name, ignore_errors=True)
-    done = timed(
-        [
-            sys.executable,
-            "-m",
-            "lymph_tf",
-            *arguments,
-            "-o",
-            work / "out",
-            "--cache",
-            work / "cache",
-        ]
-    )
+    places = ["-o", work / "out", "--cache", work / "cache"]
+    done = timed([*LYMPH_TF, *arguments, *places], **variables)
     cases = pd.read_csv(min((work / "out").rglob("cases.csv")))
     return done._replace(tiles=int(cases["n_tiles"].sum()))
 
@@ -72,29 +71,25 @@ def flags(overrides: dict[str, Any]) -> list[str]:
 
 
 def small_model(
-    work: Path, name: str, patches: list[Array], recipe: str, overrides: dict[str, Any]
+    work: Path,
+    name: str,
+    patches: list[Array],
+    recipe: str,
+    overrides: dict[str, Any],
+    **variables: str,
 ) -> Path:
-    """Tells `patches` from synthetic large cells. Only its speed matters."""
+    """Train a model that tells `patches` from synthetic large cells, unless that has been done."""
     sheet = work / "cohort/cases.csv"
     if not sheet.exists():
         sheet.parent.mkdir(parents=True, exist_ok=True)
-        rows = [
-            (
-                f"{label}{seed}",
-                write_mosaic(sheet.with_name(f"{label}{seed}.svs"), own, 3, seed + 1),
-                label,
-            )
-            for label, own in (("tissue", patches), ("other", synthetic_patches("large-cell")))
-            for seed in range(4)
-        ]
+        rows = []
+        for label, own in (("tissue", patches), ("other", synthetic_patches("large-cell"))):
+            for seed in range(1, 5):
+                slide = write_mosaic(sheet.with_name(f"{label}{seed}.svs"), own, 4, seed)
+                rows.append((slide.stem, slide, label))
         pd.DataFrame(rows, columns=["case_id", "path", "label"]).to_csv(sheet, index=False)
-    short = {
-        "split.folds": 1,
-        "train.epochs": 2,
-        "train.views": 0,
-        "model.frozen": True,
-        "model.input": "pretrained",
-    }
-    return lymph_tf.train(
-        sheet, work / name, recipe=recipe, set=overrides | short, overwrite=True
-    ).model
+    # Eight cases are too few for a threshold of their own, so they get a fixed one.
+    settings = flags({"split.folds": 1, "decision.case_threshold": 0.5} | overrides)
+    run = ["-o", work / name, "--overwrite"]
+    timed([*LYMPH_TF, "train", sheet, "--recipe", recipe, *settings, *run], **variables)
+    return work / name / "model"
