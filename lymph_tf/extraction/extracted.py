@@ -19,7 +19,7 @@ from lymph_tf.slides.source import Source
 from lymph_tf.slides.tiles.survey import Survey, Tiles, new_tiles
 from lymph_tf.slides.tiles.tiler import read_again
 from lymph_tf.store.cache import key_of
-from lymph_tf.store.names import unique_file_names
+from lymph_tf.store.names import distinct_titles, unique_file_names
 
 FEATURES, SHARD = "features.h5", "tiles.tfrecord"
 
@@ -34,6 +34,12 @@ class ExtractedSlide:
     error: str = ""
     lacks_scale: bool = False
     name: str = ""  # for its output files; unique in the batch
+    file_title: str = ""  # for readers: its file's name, with the folders that tell it apart
+
+    @property
+    def title(self) -> str:
+        """What messages and pages call it."""
+        return f"{self.file_title or self.source.path.name} {self.source.region or ''}".strip()
 
     @property
     def features(self) -> Path:
@@ -84,6 +90,12 @@ class KeptTile(NamedTuple):
     def path(self) -> Path:
         return self.slide.paths[int(self.record["file"])]
 
+    @property
+    def title(self) -> str:
+        """What pages call its file."""
+        patches = self.slide.survey.files
+        return f"{self.slide.title}/{patches[self.record['file']]}" if patches else self.slide.title
+
     def pixels(self, mpp: float, settings: SettledTiles) -> Pixels:
         """Read it again as it was scanned, at any scale."""
         return read_again(self.slide.source, self.slide.survey, self.record, mpp, settings)
@@ -108,12 +120,12 @@ class ExtractedCase:
     @property
     def failures(self) -> list[str]:
         """A message for each slide that could not be used."""
-        return [f"{slide.source.path.name}: {slide.error}" for slide in self.slides if slide.error]
+        return [f"{slide.title}: {slide.error}" for slide in self.slides if slide.error]
 
     @property
     def notes(self) -> list[str]:
         return [
-            f"{slide.source.path.name}: {slide.without_folders(note)}"
+            f"{slide.title}: {slide.without_folders(note)}"
             for slide in self.readable
             for note in (*slide.survey.notes, *slide.survey.losses())
         ]
@@ -163,13 +175,15 @@ def by_case(cases: Sequence[Case], slides: Mapping[Source, ExtractedSlide]) -> l
 
 
 def with_file_names(cases: Iterable[ExtractedCase]) -> list[ExtractedCase]:
-    """Give each slide a name for its output files that no other slide of the batch has."""
+    """Give each slide a title, and a name for its output files, that no other of these has."""
     cases = list(cases)
     names = iter(unique_file_names([_stem(slide.source) for c in cases for slide in c.slides]))
-    return [
-        replace(case, slides=tuple(replace(slide, name=next(names)) for slide in case.slides))
-        for case in cases
-    ]
+    titles = distinct_titles(slide.source.path for case in cases for slide in case.slides)
+
+    def named(slide: ExtractedSlide) -> ExtractedSlide:
+        return replace(slide, name=next(names), file_title=titles[slide.source.path])
+
+    return [replace(case, slides=tuple(map(named, case.slides))) for case in cases]
 
 
 def _stem(source: Source) -> str:

@@ -28,6 +28,7 @@ class Fingerprint:
     error: str = ""
     stamps: str = ""  # a hash of its files' sizes and times, taken before they were read
     was_recent: bool = False  # then the times cannot be trusted to show a further change
+    identity: str = ""  # of its files alone, whatever their names, scale and annotations
 
     def require_unchanged(self, source: Source, cache: Cache) -> None:
         """Raise unless the row still holds what was hashed. Call it after reading the row."""
@@ -74,6 +75,11 @@ def content_of(path: Path, cache: Cache) -> str:
     return key_of([cache.digest(part) for part in (path, *companions(path))])
 
 
+def identity_of(path: Path, cache: Cache) -> str:
+    """Return the `Fingerprint.identity` of a slide, a folder of patches or a feature file."""
+    return key_of([content_of(file, cache) for file in Source(path).files()])
+
+
 def _is_large_and_new(path: Path, cache: Cache) -> bool:
     with suppress(OSError):
         return path.stat().st_size > _WORTH_A_WORKER and not cache.remembers(path)
@@ -99,7 +105,8 @@ def _fingerprint(source: Source, cache: Cache) -> Fingerprint:
         stamps, files = _stamps(source), source.files()
         was_recent = any(stamp.is_recent for stamp in stamps)
         outline = cache.digest(source.regions) if source.regions else None, source.region
-        contents = tuple(key_of(content_of(path, cache), outline) for path in files)
+        hashes = [content_of(path, cache) for path in files]
+        contents = tuple(key_of(own, outline) for own in hashes)
         picture = (content_of(source.slide, cache),) if source.slide else ()
     except SlideError as error:
         return Fingerprint("", error=str(error))
@@ -110,7 +117,7 @@ def _fingerprint(source: Source, cache: Cache) -> Fingerprint:
         return Fingerprint("", error=f"{name} cannot be read ({error.strerror}). Check the path")
     names = _telling_names(source, files)
     key = keys.source(contents + picture, names, source.mpp, source.fallback_mpp)
-    return Fingerprint(key, contents, stamps=key_of(stamps), was_recent=was_recent)
+    return Fingerprint(key, contents, "", key_of(stamps), was_recent, identity=key_of(hashes))
 
 
 def _telling_names(source: Source, files: Sequence[Path]) -> list[str]:

@@ -1,4 +1,4 @@
-"""Writes what each predicted case leaves: its page, its GeoJSON and its share of the tiles."""
+"""Writes what each predicted case leaves: its page, its record, its GeoJSON and its tiles."""
 
 from dataclasses import dataclass
 from pathlib import Path
@@ -6,7 +6,9 @@ from typing import Any
 
 from lymph_tf.inference.results import CaseResult
 from lymph_tf.model.bundle import Bundle
-from lymph_tf.report.case_page import Tested, write_case_page
+from lymph_tf.report.answer import Tested
+from lymph_tf.report.case_page import write_case_page
+from lymph_tf.report.case_record import RECORDS, record_case, save_case
 from lymph_tf.report.geojson import write_geojson
 from lymph_tf.report.tile_table import TilePart
 from lymph_tf.store.names import case_file_name
@@ -31,7 +33,9 @@ def write_case_files(
     """Write one case's files. `tested` is given for a test case of a run."""
     case, suffix = result.case, tested.suffix if tested else ""
     page = f"{case_file_name(case.id)}{suffix}.html"
-    write_case_page(staged / "report/cases" / page, result, bundle, tested)
+    record, maps = record_case(result, bundle, tested)
+    write_case_page(staged / "report/cases" / page, case, record, maps, bundle)
+    save_case((staged / RECORDS / page).with_suffix(".npz"), record, maps)
     for slide, span in case.spans():
         write_geojson(staged / "qupath" / f"{slide.name}{suffix}.geojson", result, slide, span)
     row, columns = result.row(), result.tile_columns() | {"familiar": result.familiar}

@@ -6,34 +6,29 @@ from pathlib import Path
 
 import numpy as np
 
-from lymph_tf.arrays import Array
 from lymph_tf.errors import SlideError
-from lymph_tf.extraction.extracted import ExtractedSlide, KeptTile
-from lymph_tf.inference.results import CaseResult
+from lymph_tf.extraction.extracted import ExtractedCase, ExtractedSlide, KeptTile
 from lymph_tf.model.bundle import Bundle
-from lymph_tf.report.colours import DROPPED, class_colour, css, heat
+from lymph_tf.report.answer import Tested as Tested
+from lymph_tf.report.case_record import CaseRecord, EvidenceTile, SlideMap
 from lymph_tf.report.overlays import Canvas, to_png
 from lymph_tf.report.pages import write_page
-from lymph_tf.settings.settled import SettledTiles
+from lymph_tf.slides.readers.slide import Box
+from lymph_tf.slides.source import Part
+from lymph_tf.slides.tiles.open_files import OpenFiles
 from lymph_tf.slides.tiles.survey import to_jpeg
 
 _MOST_SLIDES = 24  # each adds a few hundred kilobytes to the page
-_EVIDENCE_TILES = 6  # one row on a desktop
-_SHOWN_SIZE = 256  # pixels
+_SHOWN_SIZE = 448  # pixels: a nucleus can be made out, and twelve add half a megabyte
 
 
 @dataclass(frozen=True)
-class Tested:
-    """How a run tested a case."""
-
-    fold: int
-    label: str
-    is_repeated: bool = False  # whether other folds test it too
-
-    @property
-    def suffix(self) -> str:
-        """What tells its files from those of its other tests."""
-        return f"-fold{self.fold}" if self.is_repeated else ""
+class _ShownTile:
+    number: int  # as it is marked on the overview
+    evidence: EvidenceTile
+    tile: KeptTile
+    jpeg: bytes = b""  # empty if there are no pixels to show
+    microns: float = 0.0  # across
 
 
 @dataclass(frozen=True)
@@ -41,64 +36,72 @@ class _SlideView:
     slide: ExtractedSlide
     width: int
     height: int
-    layers: dict[str, bytes]  # PNG overlays, by their names in the menu
+    layers: dict[str, bytes]  # PNG overlays, by their layers' names
+    marked: list[tuple[_ShownTile, list[float]]]  # each with its box, in percent of the overview
 
 
-@dataclass(frozen=True)
-class _ShownTile:
-    tile: KeptTile
-    jpeg: bytes  # empty if there are no pixels to show
-    favours: int
-    score: float
-
-
-def write_case_page(path: Path, result: CaseResult, bundle: Bundle, tested: Tested | None) -> None:
+def write_case_page(
+    path: Path, case: ExtractedCase, record: CaseRecord, maps: list[SlideMap], bundle: Bundle
+) -> None:
     """Write a self-contained page for one case."""
-    counts, spans, pooled = result.case.counts(), result.case.spans(), result.pooled
-    classes, warmth = result.tile_classes(), np.zeros((0, 0))
-    supporting, opposing = [], []
-    if pooled:
-        warmth = result.pooling.heat(pooled)
-        evidence = result.pooling.evidence(pooled, _EVIDENCE_TILES)
-
-        def shown(number: int) -> _ShownTile:
-            tile, favours = result.case.tile(number), int(pooled.leaning[number].argmax())
-            jpeg = _picture(tile, bundle.facts.recipe.tile)
-            return _ShownTile(tile, jpeg, favours, pooled.tile_scores[number, favours])
-
-        supporting = [shown(number) for number in evidence.supporting]
-        opposing = [shown(number) for number in evidence.opposing]
+    readable = [number for number, slide in enumerate(case.slides) if not slide.error]
+    tiles = [tile for number in readable for tile in _shown_tiles(case, record, number)]
+    tiles.sort(key=lambda tile: tile.number)
+    views = []
+    for number in readable[:_MOST_SLIDES]:
+        own = [tile for tile in tiles if tile.evidence.slide == number]
+        views.append(_view(case.slides[number], maps[number], record, own))
     write_page(
         path,
         "case.html",
-        result=result,
+        record=record,
+        answer=record.answer,
         bundle=bundle,
-        tested=tested,
-        counts={verdict.words: count for verdict, count in counts.items() if count},
-        dropped={v.words: css(colour) for v, colour in DROPPED.items() if counts[v]},
-        views=[_view(slide, classes[span], warmth[span]) for slide, span in spans[:_MOST_SLIDES]],
-        unshown=len(spans[_MOST_SLIDES:]),
-        supporting=supporting,
-        opposing=opposing,
+        views=views,
+        unshown=len(readable[_MOST_SLIDES:]),
+        tiles=tiles,
     )
 
 
-def _view(slide: ExtractedSlide, classes: Array, warmth: Array) -> _SlideView:
-    canvas, layers = Canvas(slide.survey), {}
-    if len(classes):
-        palette = np.array([class_colour(number) for number in range(warmth.shape[1])])
-        layers["classes"] = canvas.kept(palette[classes])
-        for number, values in enumerate(warmth.T):
-            layers[f"heat{number}"] = canvas.kept(heat(values))
-    if any(slide.counts()[verdict] for verdict in DROPPED):
-        layers["dropped"] = canvas.verdicts(DROPPED)
-    pngs = {name: to_png(layer) for name, layer in layers.items()}
-    return _SlideView(slide, canvas.width, canvas.height, pngs)
+def _view(
+    slide: ExtractedSlide, own: SlideMap, record: CaseRecord, tiles: list[_ShownTile]
+) -> _SlideView:
+    canvas = Canvas(own.marks.tiles, slide.survey.overview, exact=bool(own.overview))
+    layers = {}
+    for layer in record.layers:
+        colours = own.marks.colours(layer.name)
+        if colours.any():
+            layers[layer.name] = to_png(canvas.paint(colours))
+    size = np.tile([canvas.width, canvas.height], 2)
+    boxes = [(tile, 100 * tile.tile.record["view"] / size) for tile in tiles]
+    marked = [(tile, box.round(3).tolist()) for tile, box in boxes if not np.isnan(box[0])]
+    return _SlideView(slide, canvas.width, canvas.height, layers, marked)
 
 
-def _picture(tile: KeptTile, settings: SettledTiles) -> bytes:
-    if not tile.slide.source.is_features:
-        with suppress(SlideError, OSError):  # the slide may have been moved since it was read
-            mpp = max(settings.mpp, settings.scale.microns / _SHOWN_SIZE)
-            return to_jpeg(tile.pixels(mpp, settings))
-    return b""
+def _shown_tiles(case: ExtractedCase, record: CaseRecord, number: int) -> list[_ShownTile]:
+    """Read one slide's evidence tiles as they were scanned."""
+    slide = case.slides[number]
+    source = slide.source
+    files = OpenFiles(source, [source.slide] if source.slide else slide.paths, [])
+    tiles = []
+    try:
+        for mark, evidence in enumerate(record.evidence, 1):
+            if evidence.slide != number:
+                continue
+            tile, jpeg, microns = KeptTile(slide, slide.kept[evidence.kept]), b"", 0.0
+            if record.slides[number].pixels:
+                # The slide may have been moved since it was read.
+                with suppress(SlideError, OSError), files.borrow(tile.record["file"]) as part:
+                    jpeg, microns = _picture(part, Box(*tile.record["box"].tolist()))
+            tiles.append(_ShownTile(mark, evidence, tile, jpeg, microns))
+    finally:
+        files.close()
+    return tiles
+
+
+def _picture(part: Part, box: Box) -> tuple[bytes, float]:
+    """Return a tile as JPEG, and its width in microns."""
+    across, down = box.width * part.mpp[0], box.height * part.mpp[1]
+    mpp = max(min(part.mpp), max(across, down) / _SHOWN_SIZE)
+    pixels = part.slide.read(box, max(1, round(across / mpp)), max(1, round(down / mpp)))
+    return to_jpeg(part.slide.to_srgb(pixels), quality=80), across

@@ -8,7 +8,7 @@ from lymph_tf.slides.filters.quality import Verdict
 Colour = tuple[int, int, int]
 # After Okabe and Ito, for colour-blind readers; those that stand out on violet come first.
 _CLASSES = [(230, 159, 0), (0, 114, 178), (0, 158, 115), (240, 228, 66), (213, 94, 0)]
-_CLASSES += [(86, 180, 233), (30, 30, 30), (204, 121, 167), (140, 90, 40), (160, 220, 60)]
+_CLASSES += [(86, 180, 233), (120, 60, 200), (204, 121, 167), (140, 90, 40), (160, 220, 60)]
 DROPPED: dict[Verdict, Colour] = {
     Verdict.OUTSIDE_ANNOTATION: (150, 150, 150),
     Verdict.PEN: (0, 114, 178),
@@ -20,6 +20,7 @@ DROPPED: dict[Verdict, Colour] = {
     Verdict.CORRUPT: (220, 0, 0),
     Verdict.IMMUNOSTAIN: (204, 121, 167),
 }
+UNFAMILIAR: Colour = (25, 25, 25)
 KEPT: Colour = (0, 158, 115)
 _HEAT = np.array([(33, 76, 196), (120, 180, 240), (245, 245, 200), (250, 150, 80), (200, 20, 30)])
 

@@ -7,47 +7,34 @@ import simplejpeg
 from lymph_tf.arrays import Array
 from lymph_tf.report.colours import DROPPED, KEPT, Colour
 from lymph_tf.slides.filters.quality import Verdict
-from lymph_tf.slides.tiles.survey import Survey
+from lymph_tf.slides.tiles.survey import Survey, Tiles
 
 _CELL = 12  # pixels a tile in an overlay: enough to place its edges, and quick to compress
+_FEW_TILES = 400
 _LEGEND_LINE, _LEGEND_WIDTH = 26, 300
 
 
 class Canvas:
     """Knows which tile covers each pixel, so that each further layer is one table look-up."""
 
-    def __init__(self, survey: Survey, full_size: bool = False) -> None:
-        self._survey = survey
-        self.height, self.width = simplejpeg.decode_jpeg_header(survey.overview)[:2]
-        views = survey.tiles["view"]
-        shown = np.flatnonzero(~np.isnan(views[:, 0]))
-        coarse = not full_size and len(shown) > 400
-        zoom = min(1.0, _CELL / views[shown, 2].max()) if coarse else 1.0
+    def __init__(self, tiles: Tiles, overview: bytes, exact: bool, full_size: bool = False) -> None:
+        """`exact` places the edges of a few large tiles to the pixel, for a picture to match."""
+        self.height, self.width = simplejpeg.decode_jpeg_header(overview)[:2]
+        shown = np.flatnonzero(~np.isnan(tiles["view"][:, 0]))
+        views, zoom = tiles["view"][shown], 1.0
+        if len(shown) and not full_size and (not exact or len(shown) > _FEW_TILES):
+            zoom = min(1.0, _CELL / views[:, 2].max())
         size = np.maximum(1, np.round(np.array([self.width, self.height]) * zoom)).astype(int)
-        corners = np.hstack([views[shown, :2], views[shown, :2] + views[shown, 2:]])
-        corners = (
-            np.round(corners * np.tile(size / (self.width, self.height), 2)).clip(0).astype(int)
-        )
+        corners = np.hstack([views[:, :2], views[:, :2] + views[:, 2:]])
+        corners = np.round(corners * np.tile(size / (self.width, self.height), 2))
         self.index = np.full(size[::-1], -1, np.int32)
-        for number, (left, top, right, bottom) in zip(
-            shown.tolist(), corners.tolist(), strict=True
-        ):
+        boxes = corners.clip(0).astype(int).tolist()
+        for number, (left, top, right, bottom) in zip(shown.tolist(), boxes, strict=True):
             self.index[top:bottom, left:right] = number
 
-    def kept(self, colours: Array) -> Array:
-        """RGBA, with one colour for each kept tile."""
-        table = np.zeros((len(self._survey.tiles) + 1, 4), np.uint8)
-        opaque = np.column_stack([colours, np.full(len(colours), 255)])
-        table[np.flatnonzero(self._survey.tiles["verdict"] == Verdict.KEPT)] = opaque
-        return self._paint(table)
-
-    def verdicts(self, colours: dict[Verdict, Colour]) -> Array:
-        palette = np.array(
-            [(*colours[v], 255) if v in colours else (0,) * 4 for v in Verdict], np.uint8
-        )
-        return self._paint(palette[np.append(self._survey.tiles["verdict"], Verdict.BACKGROUND)])
-
-    def _paint(self, table: Array) -> Array:
+    def paint(self, colours: Array) -> Array:
+        """Make an RGBA picture from an RGBA colour for each tile."""
+        table = np.vstack([colours, np.zeros((1, 4), np.uint8)])  # the last is for no tile
         return np.asarray(table.view(np.uint32).take(self.index)[..., None].view(np.uint8))
 
 
@@ -57,13 +44,21 @@ def to_png(pixels: Array) -> bytes:
 
 
 def preview(survey: Survey) -> Array:
-    """The overview with kept tiles outlined, dropped ones tinted by reason, and a legend."""
-    canvas, pixels = Canvas(survey, full_size=True), simplejpeg.decode_jpeg(survey.overview)
+    """Draw the overview with kept tiles outlined, dropped ones tinted by reason, and a legend."""
+    canvas = Canvas(survey.tiles, survey.overview, exact=True, full_size=True)
+    pixels = simplejpeg.decode_jpeg(survey.overview)
+
+    def by_verdict(colours: dict[Verdict, Colour]) -> Array:
+        palette = np.zeros((max(Verdict) + 1, 4), np.uint8)
+        for verdict, colour in colours.items():
+            palette[verdict] = (*colour, 255)
+        return canvas.paint(palette[survey.tiles["verdict"]])
+
     reach = np.ones((3 + 2 * (max(canvas.width, canvas.height) // 1400),) * 2, np.uint8)
     numbers = canvas.index.astype(np.float32)  # OpenCV's morphology takes no 32-bit integers
     edges = cv2.morphologyEx(numbers, cv2.MORPH_GRADIENT, reach, borderValue=(-1,)) > 0
     colours = {Verdict.KEPT: KEPT} | DROPPED
-    for layer, where in ((canvas.verdicts(DROPPED), True), (canvas.verdicts(colours), edges)):
+    for layer, where in ((by_verdict(DROPPED), True), (by_verdict(colours), edges)):
         mixed = cv2.addWeighted(pixels, 0.45, cv2.cvtColor(layer, cv2.COLOR_RGBA2RGB), 0.55, 0)
         cv2.copyTo(mixed, layer[..., 3] * where, pixels)
     counts = {verdict: count for verdict, count in survey.counts().items() if count}

@@ -3,8 +3,7 @@
 import base64
 import math
 import re
-from collections import defaultdict
-from collections.abc import Iterable
+from collections.abc import Mapping
 from functools import cache
 from pathlib import Path
 from typing import Any
@@ -13,15 +12,18 @@ import jinja2
 
 from lymph_tf import __version__
 from lymph_tf.report.colours import class_colour, css
+from lymph_tf.report.percentages import percent, percent_beside
 from lymph_tf.store.atomic import writing
 
 SECTION = "section.html"
+_SLOT = re.compile(r"<!--([\w ]+)-->.*?<!--/\1-->", re.DOTALL)
+TEMPLATES = Path(__file__).with_name("templates")
 
 
 @cache
 def _templates() -> jinja2.Environment:
     environment = jinja2.Environment(
-        loader=jinja2.FileSystemLoader(Path(__file__).with_name("templates")),
+        loader=jinja2.FileSystemLoader(TEMPLATES),
         autoescape=True,
         undefined=jinja2.StrictUndefined,
         trim_blocks=True,
@@ -31,15 +33,12 @@ def _templates() -> jinja2.Environment:
     environment.globals |= {"version": __version__, "colour": lambda n: css(class_colour(n))}
     environment.filters |= {
         "percent": percent,
+        "percent_beside": percent_beside,
         "interval": interval,
-        "inline": _inline,
+        "inline": inline,
         "p_value": _p_value,
     }
     return environment
-
-
-def percent(value: float | None) -> str:
-    return "undefined" if value is None else f"{value:.0%}"
 
 
 def _p_value(p: float) -> str:
@@ -52,40 +51,33 @@ def interval(score: dict[str, float | None]) -> str:
     return f"{score['value']:.2f} ({score['low']:.2f}–{score['high']:.2f})"
 
 
-def _inline(image: bytes, kind: str) -> str:
+def inline(image: bytes, kind: str) -> str:
     return f"data:image/{kind};base64,{base64.b64encode(image).decode()}"
+
+
+def render(template: str, **context: Any) -> str:
+    return _templates().get_template(template).render(context)
 
 
 def write_page(path: Path, template: str, **context: Any) -> None:
     path.parent.mkdir(parents=True, exist_ok=True)
-    page = _templates().get_template(template).render(context)
-    path.write_text(page, "utf-8", errors="replace")
-
-
-def rooted(section: str, root: str) -> str:
-    """A section links its files as `@/path`, from the output folder. Users' quotes are escaped."""
-    return section.replace('="@/', f'="{root}/')
+    path.write_text(render(template, **context), "utf-8", errors="replace")
 
 
 def splice(page: Path, slot: str, html: str) -> None:
     """Replace what stands between a page's markers for `slot`, if it has them."""
+    fill_slots(page, {slot: html})
+
+
+def fill_slots(page: Path, contents: Mapping[str, str]) -> None:
+    """Replace what stands in each of a page's slots that `contents` names."""
+
+    def filled(slot: re.Match[str]) -> str:
+        name = slot[1]
+        return f"<!--{name}-->{contents[name]}<!--/{name}-->" if name in contents else slot[0]
+
     old = page.read_text("utf-8")
-    start, end = f"<!--{slot}-->", f"<!--/{slot}-->"
-    new = re.sub(f"{start}.*{end}", lambda _: start + html + end, old, count=1, flags=re.DOTALL)
+    new = _SLOT.sub(filled, old)
     if new != old:
         with writing(page) as partial:
             partial.write_text(new, "utf-8")
-
-
-def join_sections(folder: Path, model_key: str, sections: Iterable[Path]) -> None:
-    """Show on each case page that this model made its own of `sections`, and no others.
-
-    Each of `sections` is one case's folder of saliency maps or of nuclei.
-    """
-    by_page = defaultdict(list)
-    for section in sections:
-        by_page[section.name].append(section / SECTION)
-    for page in folder.glob("report/cases/*.html"):
-        texts = [file.read_text("utf-8") for file in by_page[page.stem] if file.is_file()]
-        own = "".join(text for text in texts if f'data-model="{model_key}"' in text)
-        splice(page, f"sections {model_key}", rooted(own, "../.."))

@@ -3,10 +3,11 @@
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
+from typing import Any, Protocol
 
 from lymph_tf.extraction.extracted import KeptTile
-from lymph_tf.report.pages import SECTION, rooted, write_page
+from lymph_tf.report.pages import SECTION, write_page
+from lymph_tf.store.cache import key_of
 from lymph_tf.store.names import case_file_name
 
 
@@ -32,23 +33,44 @@ class StagedFolder:
 
 def caption(tile: KeptTile) -> str:
     place = tile.location()
-    return f"{tile.path.name}, x {place['x']}, y {place['y']}"
+    return f"{tile.title}, x {place['x']}, y {place['y']}"
+
+
+class Inspected(Protocol):
+    """What the model said of a case whose tiles were looked at."""
+
+    @property
+    def case_id(self) -> str: ...
+    @property
+    def leading(self) -> str: ...
+    @property
+    def answer(self) -> str: ...
+    @property
+    def all_reasons(self) -> list[str]: ...
+
+
+def link_slot(folder_name: str) -> str:
+    """Name the place on an index for the link to a case's page, which may be written later."""
+    return f"link {key_of(folder_name)[:12]}"
 
 
 def write_index(
     folder: StagedFolder,
-    rows: Sequence[Mapping[str, Any]],
+    inspected: Sequence[Inspected],
     published: Mapping[str, Path],
     **context: Any,
 ) -> None:
-    """Write the page that shows every case's section. `rows` are those of its `cases.csv`.
+    """Write the page that shows every case's section, under the model's answer.
 
     `published` gives the output folder for each case whose section lies there already.
     """
     root = "/".join(".." for _ in folder.inside.split("/"))
     cases = []
-    for row in rows:
-        home = published.get(row["case_id"], folder.staged)
-        path = home / folder.of_case(row["case_id"]).link(SECTION)
-        cases.append((row, rooted(path.read_text("utf-8"), root) if path.exists() else ""))
+    for case in inspected:
+        path = published.get(case.case_id, folder.staged) / folder.of_case(case.case_id).link(
+            SECTION
+        )
+        section = path.read_text("utf-8") if path.exists() else ""
+        # A section links its files as `@/path`, from the output folder. Users' quotes are escaped.
+        cases.append((case, link_slot(path.parent.name), section.replace('="@/', f'="{root}/')))
     write_page(folder.file("index.html"), "sections.html", cases=cases, **context)

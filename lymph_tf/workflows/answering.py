@@ -11,8 +11,8 @@ from lymph_tf.extraction.extracted import ExtractedCase
 from lymph_tf.inference.predictor import Predictor
 from lymph_tf.jobs.workspace import Workspace
 from lymph_tf.model.bundle import Bundle
+from lymph_tf.report.answer import Tested
 from lymph_tf.report.case_files import CaseSummary, write_case_files
-from lymph_tf.report.case_page import Tested
 from lymph_tf.report.tables import BATCH_FACTS, write_csv
 from lymph_tf.report.tile_table import write_tile_tables
 

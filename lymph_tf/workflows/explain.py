@@ -78,7 +78,7 @@ class _Explaining(Inspecting):
         write_csv(folder.file("tiles.csv"), tile_rows, TILE_COLUMNS)
         write_index(
             folder,
-            rows,
+            grown.summaries,
             dict.fromkeys(grown.reused, grown.folder),
             title=self.method.title,
             bundle=self.bundle,

@@ -1,7 +1,7 @@
 """What `explain` and `nuclei` share: a closer look at each case's most telling tiles."""
 
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import partial
 from pathlib import Path
 from typing import Any
@@ -34,6 +34,8 @@ class Inspection:
     failures: list[str] = field(default_factory=list)
     notes: list[str] = field(default_factory=list)
     found: dict[str, Any] = field(default_factory=dict)  # empty if the case has no tile to look at
+    answer: str = "failed"  # the status that `predict` gives it
+    all_reasons: list[str] = field(default_factory=list)  # for that; `reasons` bear on the tiles
 
     def row(self) -> dict[str, Any]:
         """Return its row of the verb's `cases.csv`."""
@@ -83,8 +85,8 @@ class Inspecting:
         inspections = []
         for case, result in zip(cases, results, strict=True):
             if isinstance(result, SlideError):
-                failures = [f"{case.id}: {result}"]
-                result = Inspection(case.id, "failed", [str(result)], failures=failures)
+                why, failures = [str(result)], [f"{case.id}: {result}"]
+                result = Inspection(case.id, "failed", why, failures=failures, all_reasons=why)
             inspections.append(result)
         return inspections
 
@@ -93,10 +95,24 @@ def _inspect_case(inspect: Inspect, bundle: Bundle, count: int, case: ExtractedC
     require_pixels(case)
     result = Predictor(bundle).predict(case)
     tiles = result.telling_tiles(count)
+    inspection = Inspection(
+        case.id,
+        result.status,
+        result.reasons,
+        failures=case.failures,
+        notes=case.notes,
+        answer=result.status,
+        all_reasons=result.reasons,
+    )
     if not tiles:
-        return Inspection(case.id, result.status, result.reasons, "", 0, case.failures, case.notes)
+        return inspection
     doubts = [reason for reason in result.reasons if reason == UNFAMILIAR] + case.failures
     found = inspect(result, tiles)
-    return Inspection(
-        case.id, "done", doubts, result.leading, len(tiles), case.failures, case.notes, found
+    return replace(
+        inspection,
+        status="done",
+        reasons=doubts,
+        leading=result.leading,
+        tiles=len(tiles),
+        found=found,
     )

@@ -4,7 +4,7 @@ from pathlib import Path
 
 from lymph_tf.explanation.saliency import METHODS
 from lymph_tf.jobs.progress import log
-from lymph_tf.report.pages import join_sections
+from lymph_tf.report.section_links import join_sections
 from lymph_tf.store.names import case_file_name
 from lymph_tf.store.record import Record
 from lymph_tf.workflows.ledger import ledger_of, predicted_cases

@@ -108,7 +108,7 @@ class _Measuring(Inspecting):
         folder.file("box_plots.png").write_bytes(chart)
         write_index(
             folder,
-            rows,
+            grown.summaries,
             dict.fromkeys(grown.reused, grown.folder),
             title="Nuclear morphometry",
             bundle=self.bundle,

@@ -16,6 +16,8 @@ from lymph_tf.model.bundle import Bundle
 from lymph_tf.report.case_files import CaseSummary
 from lymph_tf.report.earlier_rows import TILE_TABLES, add_earlier_tiles, add_sheet_columns
 from lymph_tf.report.pages import write_page
+from lymph_tf.report.record_files import WORKBENCH
+from lymph_tf.report.sites import write_sites
 from lymph_tf.report.tables import TILES
 from lymph_tf.store.output import Output
 from lymph_tf.store.paths import PathLike
@@ -54,7 +56,7 @@ def predict(
         overwrite: Replace all predictions in `out` with those of these inputs.
     """
     space = open_workspace(options)
-    output = Output(out, "predict", ["cases.csv", TILES, "report", "qupath"], overwrite)
+    output = Output(out, "predict", ["cases.csv", TILES, "report", "qupath", WORKBENCH], overwrite)
     bundle = Bundle.load(model)
     if quick:
         require_sampling(bundle)
@@ -98,13 +100,12 @@ class _Predicting:
             staged / "report/index.html",
             "batch.html",
             bundle=self.bundle,
-            classes=self.bundle.facts.rule.classes,
             cases=grown.summaries,
-            labels={},
             notes=grown.notes,
         )
         add_earlier_tiles(staged, grown.folder, grown.reused)
         write_batch_facts(staged, self.bundle, grown.summaries)
+        write_sites(staged, grown.cases)
         Output(grown.folder, "evaluate", [], True).discard()  # it scored other predictions
 
     def adopts(self, record: Record, folder: Path, case_ids: set[str]) -> bool:

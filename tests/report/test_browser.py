@@ -1,73 +1,84 @@
+"""The static report in a real browser."""
+
+import re
 import shutil
 
+import numpy as np
 import pytest
-from helpers import write_sheet
-from playwright.sync_api import sync_playwright
+from browser import drag, fits_the_window, line, photograph
+from helpers import once, tissue, write_sheet, write_tiff
+from PIL import ImageColor
+from reviewing import MODEL
+from skimage.color import rgb2hsv
 
 import lymph_tf
 
 HOSTILE = ['<img src=x onerror="console.error(1)">', "=1+1", "../../escape", "007"]
 
 
-@pytest.fixture
-def page():
-    """Fails the test on any console error or network request."""
-    trouble = []
-    with sync_playwright() as playwright:
-        system = shutil.which("chromium") or shutil.which("chromium-browser")
-        if not shutil.which(system or playwright.chromium.executable_path):
-            pytest.skip("install Chromium, or run `playwright install chromium`")
-        page = playwright.chromium.launch(executable_path=system).new_page()
-        page.on("console", lambda message: trouble.append(message.text))
-        page.on("pageerror", trouble.append)
-        page.on("request", lambda r: r.url.startswith(("file:", "data:")) or trouble.append(r.url))
-        yield page
-    assert not trouble
+@pytest.fixture(scope="session")
+def batch(shared, new):
+    """Four slides under hostile ids, a needle core, and a case of two slides with one name."""
+
+    def make(folder):
+        strip = tissue("small-cell").reshape(4, 128, 768, 3).swapaxes(0, 1).reshape(128, -1, 3)
+        rows = [*zip(HOSTILE, sorted(new.iterdir()), strict=True)]
+        rows.append(("core", write_tiff(folder / "core.tif", strip)))
+        for kind in ("small-cell", "large-cell"):
+            (folder / kind).mkdir()
+            rows.append(("two", write_tiff(folder / kind / "HE.tif", tissue(kind)[:256, :256])))
+        write_sheet(folder / "a.csv", rows, ("case_id", "path"))
+        lymph_tf.predict(MODEL, folder / "a.csv", folder / "out")
+
+    folder = once(shared / "report", make)
+    return lymph_tf.predict(MODEL, folder / "a.csv", folder / "out")
 
 
-@pytest.fixture
-def batch(vote_run, new, tmp_path):
-    sheet = write_sheet(
-        tmp_path / "a.csv", zip(HOSTILE, sorted(new.iterdir()), strict=True), ("case_id", "path")
-    )
-    return lymph_tf.predict(vote_run.model, sheet, tmp_path / "out")
+def page_of(batch, name):
+    return next(batch.folder.glob(f"report/cases/{name}*")).as_uri()
 
 
-def test_the_table_puts_review_first_sorts_filters_and_keeps_text_as_text(page, batch):
+def test_the_table_puts_review_first_shows_what_decides_and_keeps_text_as_text(any_page, batch):
     def column(number):
         return page.locator(f"#cases tbody tr:visible td:nth-child({number})").all_inner_texts()
 
+    page, cases = any_page, batch.cases.set_index("case_id")
     page.goto(batch.report.as_uri())
-    assert column(2) == ["review", "called", "called", "called"] and sorted(column(1)) == sorted(
-        HOSTILE
-    )
+    assert fits_the_window(page) and "no bound on its wrong calls" in page.inner_text("main")
+    assert column(2) == sorted(cases["status"], reverse=True) and "review" in column(2)
     for descending in (False, True):
         page.click("th:text-is('follicular')")
-        shares = [int(text[:-1]) for text in column(6)]
+        shares = [float(text[:-1]) for text in column(7)]
         assert shares == sorted(shares, reverse=descending) and len(set(shares)) > 1
+    assert shares == pytest.approx(100 * cases["votes_follicular"][column(1)].to_numpy(), abs=0.5)
     page.fill("#filter", "escape")
     page.click("#cases a:visible")
     assert page.inner_text("h1") == "Case ../../escape"
-    assert (
-        batch.cases["case_id"].tolist() == HOSTILE
-        and "\n'=1+1," in (batch.folder / "cases.csv").read_text()
-    )
+    page.go_back()
+    page.wait_for_function("document.querySelectorAll('#cases tr[hidden]').length == 5")
+    assert page.input_value("#filter") == "escape"
+    assert page.get_attribute("th:text-is('follicular')", "aria-sort") == "descending"
+    assert list(cases.index[:4]) == HOSTILE
+    assert "\n'=1+1," in (batch.folder / "cases.csv").read_text()
 
 
-def test_the_overview_zooms_and_its_overlay_toggles_and_fades(page, batch):
-    page.goto(next(batch.folder.glob("report/cases/007*")).as_uri())
-    picture, shown = page.locator(".stack img").first, page.locator(".overlay:visible")
-    width, scale = picture.bounding_box()["width"], page.inner_text(".scale")
-    page.click("[aria-label='Zoom in']")
-    assert (
-        picture.bounding_box()["width"] == pytest.approx(2 * width)
-        and page.inner_text(".scale") != scale
-    )
-    page.click("text=Fit")
-    assert picture.bounding_box()["width"] == pytest.approx(width)
+def test_the_overlay_has_its_legends_hue_and_its_controls_hold_after_back(page, batch):
+    page.goto(page_of(batch, "core"))
+    page.add_style_tag(content=".mark { display: none }")
+    box = page.locator(".stack").bounding_box()
+    x, y, width, height = (round(box[key]) for key in ("x", "y", "width", "height"))
+    seen = np.median(photograph(page)[y : y + height, x : x + width], axis=(0, 1))
+    swatch = page.locator(".legend:visible span:has-text('small-cell') i")
+    legend = ImageColor.getrgb(swatch.evaluate("own => getComputedStyle(own).backgroundColor"))
+    assert rgb2hsv(seen / 255)[0] == pytest.approx(rgb2hsv(np.divide(legend, 255))[0], abs=0.02)
+
+    shown = page.locator(".overlay:visible")
     page.select_option("#layer", "heat1")
-    page.fill("#fade", "80")
-    assert shown.get_attribute("data-layer") == "heat1"
+    page.get_by_label("Opacity").fill("80")
+    page.click("text=All cases")
+    page.go_back()
+    page.wait_for_selector(".overlay[data-layer=heat1]")
+    assert page.input_value("#layer") == shown.get_attribute("data-layer")
     assert shown.evaluate("image => getComputedStyle(image).opacity") == "0.8"
     page.uncheck("#overlay")
     assert shown.count() == 0
@@ -75,11 +86,84 @@ def test_the_overview_zooms_and_its_overlay_toggles_and_fades(page, batch):
     assert not page.is_visible(".controls") and "research use only" in page.inner_text("header")
 
 
+def test_a_needle_core_gets_room_and_is_zoomed_and_dragged(any_page, batch):
+    page = any_page
+    page.goto(page_of(batch, "core"))
+    page.locator(".viewer").scroll_into_view_if_needed()
+    picture, frame = page.locator(".stack"), page.locator(".viewer").bounding_box()
+    width = picture.bounding_box()["width"]
+    assert frame["height"] >= 300 and fits_the_window(page)
+    for _ in range(2):
+        page.click("[aria-label='Zoom in']")
+    before, bar = picture.bounding_box(), page.locator(".viewer .scale")
+    assert before["width"] == pytest.approx(4 * width, abs=2)
+    microns = float(bar.inner_text().removesuffix(" µm"))
+    assert bar.bounding_box()["width"] == pytest.approx(microns / 1536 * before["width"], abs=1)
+    middle = frame["y"] + frame["height"] / 2
+    drag(page, line((500, middle), (200, middle)))
+    assert picture.bounding_box()["x"] == pytest.approx(before["x"] - 300, abs=2)
+    page.click("text=Fit")
+    assert picture.bounding_box()["width"] == pytest.approx(width)
+
+
+def test_an_evidence_tile_is_marked_in_its_place_named_apart_and_enlarged(any_page, batch):
+    page = any_page
+    page.goto(page_of(batch, "two"))
+    titles = page.locator(".views figcaption").all_inner_texts()
+    assert titles == ["small-cell/HE.tif", "large-cell/HE.tif"]
+    caption = page.inner_text("#tile1 figcaption")
+    view = page.locator(".views figure").nth(titles.index(page.inner_text("#tile1 .name")))
+    stack, mark = view.locator(".stack").bounding_box(), view.locator("[href='#tile1']")
+    place = [256 * (mark.bounding_box()[side] - stack[side]) / stack["width"] for side in "xy"]
+    written = re.search(r"x (\d+), y (\d+)", caption).groups()
+    assert place == pytest.approx(list(map(int, written)), abs=1)
+    for target in (mark, page.locator("#tile1 .picture")):
+        target.click()
+        picture, bar = page.locator("dialog img").bounding_box(), page.locator("dialog .scale")
+        assert picture["width"] > 500 and bar.inner_text() == "10 µm"
+        assert bar.bounding_box()["width"] == pytest.approx(picture["width"] * 10 / 32, abs=1)
+        page.keyboard.press("Escape")
+
+
+def test_long_class_names_fit_a_tablet_and_no_word_is_broken(any_page, batch, tmp_path):
+    names = ("follicular", "large-cell", "small-cell")
+    report = shutil.copytree(batch.folder / "report", tmp_path / "report")
+    for path in (report / "index.html", next(report.glob("cases/two*"))):
+        text = path.read_text()
+        for name in names:
+            text = text.replace(name, "Nodular lymphocyte predominant angioimmunoblastic lymphoma")
+        path.write_text(text)
+        any_page.goto(path.as_uri())
+        assert fits_the_window(any_page)
+        broken = """() => [...document.querySelectorAll("td, th")].some(cell => {
+            const text = cell.firstChild, at = text?.data?.indexOf("angioimmunoblastic") ?? -1;
+            const word = new Range();
+            if (at >= 0) word.setStart(text, at), word.setEnd(text, at + 18);
+            return word.getClientRects().length > 1;
+        })"""
+        assert not any_page.evaluate(broken)
+
+
+def test_maps_show_their_cases_status_link_both_ways_and_travel_with_the_report(
+    page, batch, new, tmp_path
+):
+    out = shutil.copytree(batch.folder, tmp_path / "out")
+    sheet = write_sheet(tmp_path / "a.csv", [("007", new / "stroma.tif")], ("case_id", "path"))
+    lymph_tf.explain(MODEL, sheet, out, method="occlusion", tiles=1, workers=1)
+    page.goto((out / "report/index.html").as_uri())
+    page.click("text=explain occlusion")
+    assert "Needs review: unfamiliar tissue" in page.inner_text(".answer")
+    page.click("text=Its page in the report")
+    assert page.inner_text("h1") == "Case 007"
+    sent = shutil.move(out / "report", tmp_path / "sent")
+    page.goto(next(sent.glob("cases/007*")).as_uri())
+    page.click(".panels")
+    page.wait_for_function("document.querySelector('dialog img').naturalWidth > 700")
+
+
 def test_training_pages_show_their_figures(page, tuned_run, attention_run):
     for run in (tuned_run, attention_run):
         page.goto(run.report.as_uri())
-        assert (
-            page.evaluate("[...document.images].map(image => image.naturalWidth > 0)") == [True] * 2
-        )
-        page.click("#cases a >> nth=0")
+        assert page.evaluate("[...document.images].every(image => image.naturalWidth > 0)")
+        page.click("#scored-cases a >> nth=0")
         assert page.locator(".overlay:visible").count() == 1

@@ -1,7 +1,7 @@
 "use strict";
 const all = (selector, within = document) => [...within.querySelectorAll(selector)];
 
-for (const table of all("table.sortable")) {
+for (const [place, table] of all("table.sortable").entries()) {
   const body = table.tBodies[0], heads = all("thead th", table);
   const words = new Intl.Collator(undefined, {numeric: true});
   heads.forEach((head, column) => {
@@ -15,57 +15,23 @@ for (const table of all("table.sortable")) {
       rows.sort((a, b) => sign * words.compare(a[0], b[0]));
       body.replaceChildren();
       rows.forEach(([, row]) => body.append(row));
+      history.replaceState({...history.state, [place]: {column, sign}}, "");
     };
   });
+  const before = history.state?.[place];  // the order that it had when the reader left
+  if (before) {
+    heads[before.column].ariaSort = before.sign > 0 ? "descending" : "ascending";
+    heads[before.column].click();
+  }
 }
 
-document.querySelector("#filter")?.addEventListener("input", event => {
-  const wanted = event.target.value.toLowerCase();
+const filter = document.querySelector("#filter");
+function applyFilter() {
+  const wanted = filter.value.toLowerCase();
   for (const row of all("#cases tbody tr")) row.hidden = !row.textContent.toLowerCase().includes(wanted);
-});
-
-function showLayer() {
-  const layer = document.querySelector("#overlay").checked ? document.querySelector("#layer").value : "";
-  for (const item of all("[data-layer]")) item.hidden = item.dataset.layer !== layer;
-  document.body.style.setProperty("--fade", document.querySelector("#fade").value / 100);
 }
-for (const control of all(".controls input, .controls select")) control.oninput = showLayer;
-if (document.querySelector("#layer")) showLayer();
-
-for (const viewer of all(".viewer")) {
-  const stack = viewer.querySelector(".stack"), bar = viewer.querySelector(".scale");
-  let zoom = 1, x = 0, y = 0;  // x and y are shares of the viewer's size
-  const draw = () => {
-    [x, y] = [x, y].map(value => Math.min(0, Math.max(1 - zoom, value)));
-    stack.style.transform = `translate(${100 * x}%, ${100 * y}%) scale(${zoom})`;
-    if (!bar) return;
-    const across = viewer.dataset.microns / zoom, power = 10 ** Math.floor(Math.log10(across / 4));
-    const length = power * [5, 2, 1].find(step => step * power <= across / 4);
-    bar.style.width = `${100 * length / across}%`;
-    bar.textContent = length >= 1000 ? `${length / 1000} mm` : `${length} µm`;
-  };
-  const zoomAt = (factor, atX = .5, atY = .5) => {
-    factor = Math.min(32, Math.max(1, zoom * factor)) / zoom;
-    [zoom, x, y] = [zoom * factor, atX - (atX - x) * factor, atY - (atY - y) * factor];
-    draw();
-  };
-  const zoomAtPointer = (factor, event) => {
-    const box = viewer.getBoundingClientRect();
-    zoomAt(factor, (event.clientX - box.left) / box.width, (event.clientY - box.top) / box.height);
-  };
-  for (const button of all("button", viewer)) button.onclick = () => zoomAt(+button.dataset.zoom);
-  viewer.addEventListener("wheel", event => {
-    if (zoom === 1 && event.deltaY > 0) return;  // the page scrolls on
-    event.preventDefault();
-    zoomAtPointer(event.deltaY < 0 ? 1.25 : .8, event);
-  }, {passive: false});
-  stack.ondblclick = event => zoomAtPointer(2, event);
-  stack.onpointerdown = event => stack.setPointerCapture(event.pointerId);
-  stack.onpointermove = event => {
-    if (!event.buttons) return;
-    x += event.movementX / viewer.clientWidth;
-    y += event.movementY / viewer.clientHeight;
-    draw();
-  };
-  draw();
+if (filter) {
+  filter.oninput = applyFilter;
+  // After Back, a browser restores the text only once this script has run.
+  addEventListener("pageshow", () => setTimeout(applyFilter));
 }

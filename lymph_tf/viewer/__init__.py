@@ -1,0 +1,1 @@
+"""The review workbench: a local server that shows a batch's slides and records verdicts."""
