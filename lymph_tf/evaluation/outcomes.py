@@ -19,6 +19,7 @@ def list_cases(predictions: Predictions) -> list[ListedCase]:
     # The added column serves both an untaught label and a missing answer.
     padded = np.column_stack([rows.probabilities, np.full(len(rows), np.nan)])
     described = table.assign(
+        confidence=predictions.support().max(axis=1),
         leading_probability=padded[rows.case, rows.answer],
         label_probability=padded[rows.case, rows.truth],
         counted=~table["case_id"].duplicated(),

@@ -186,6 +186,7 @@ class ListedCase(Record):
     site: str
     status: str
     leading: str  # empty if it could not be scored
+    confidence: float | None = None  # the figure that decides: a probability, or a share of votes
     leading_probability: float | None = None
     label_probability: float | None = None
     differential: str = ""
