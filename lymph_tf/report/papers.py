@@ -46,6 +46,7 @@ def _templates() -> jinja2.Environment:
         "counted": counted,
         "listed": lambda names: listed(list(names)),
         "percent": "{:.0%}".format,
+        "quoted": "“{}”".format,
         "number": "{:.3g}".format,
         "file_name": lambda path: PurePath(path).name,
     }
@@ -54,7 +55,7 @@ def _templates() -> jinja2.Environment:
 
 def _as_text(value: Any) -> str:
     """Keep a user's text, such as a class name, from being read as Markdown or HTML."""
-    return _MARKDOWN.sub(r"\\\1", " ".join(str(value).split()))
+    return _MARKDOWN.sub(r"\\\1", re.sub(r"\s+", " ", str(value)))
 
 
 def _reflowed(text: str) -> str:
