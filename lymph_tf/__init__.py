@@ -14,7 +14,7 @@ os.environ.update(OPENVINO_TELEMETRY_OPTOUT="1", NNCF_CI="1", HF_HUB_DISABLE_TEL
 __version__ = "0.1.0"
 
 _VERBS = "benchmark cache check demo embed evaluate explain fetch nuclei predict recipes sweep tile"
-_HOMES = {verb: f"workflows.{verb}" for verb in (*_VERBS.split(), "compare", "train")} | {
+_HOMES = {verb: f"workflows.{verb}" for verb in (*_VERBS.split(), "adapt", "compare", "train")} | {
     "AttentionMIL": "nets.attention",
     "GatedAttention": "nets.attention",
     "InputError": "errors",
@@ -31,6 +31,7 @@ __all__ = [
     "AttentionMIL",
     "GatedAttention",
     "InputError",
+    "adapt",
     "backbone",
     "benchmark",
     "cache",
@@ -65,6 +66,7 @@ if TYPE_CHECKING:
     from lymph_tf.settings.loading import load_recipe
     from lymph_tf.slides.filters.cellularity import count_nuclei
     from lymph_tf.slides.synthetic import draw_slide
+    from lymph_tf.workflows.adapt import adapt
     from lymph_tf.workflows.benchmark import benchmark
     from lymph_tf.workflows.cache import cache
     from lymph_tf.workflows.check import check

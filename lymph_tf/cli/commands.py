@@ -129,6 +129,25 @@ def train(
 
 
 @app.command()
+@o.shares(TrainingOptions)
+def adapt(
+    model: o.Model,
+    sheet: o.Sheet,
+    out: o.Out,
+    label_map: o.LabelMap = None,
+    set: o.Set = None,
+    overwrite: o.Overwrite = False,
+    **options: Any,
+) -> None:
+    """Fit a received model to a few of your own cases, or add a class."""
+    run = lymph_tf.adapt(
+        model, sheet, out, label_map=label_map, set=set, overwrite=overwrite, **options
+    )
+    print(f"Model: {run.model}")
+    printing.scores(run)
+
+
+@app.command()
 @o.shares(InputOptions)
 def predict(
     model: o.Model,
@@ -151,12 +170,7 @@ def predict(
 def evaluate(
     out: Annotated[Path, Argument(metavar="OUT", help="The folder that predict wrote.")],
     sheet: o.Sheet,
-    label_map: Annotated[
-        list[str] | None,
-        Option(
-            metavar="LABEL=CLASS", help="Read a label as one of the model's classes; repeatable."
-        ),
-    ] = None,
+    label_map: o.LabelMap = None,
     **options: Any,
 ) -> None:
     """Score predictions against labels."""

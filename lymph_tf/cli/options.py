@@ -33,6 +33,10 @@ Recipe = Annotated[
 Set = Annotated[
     list[str] | None, Option(metavar="KEY=VALUE", help="Override a recipe key; repeat for more.")
 ]
+LabelMap = Annotated[
+    list[str] | None,
+    Option(metavar="LABEL=CLASS", help="Read a label as one of the model's classes; repeatable."),
+]
 Tiles = Annotated[int, Option(help="How many of each case's most telling tiles to look at.")]
 Overwrite = Annotated[bool, Option("--overwrite", help="Replace this command's finished results.")]
 

@@ -63,6 +63,8 @@ def scores(results: "Scored") -> None:
     if verdict := metrics.verdict:
         told = "\n".join(["", verdict.headline, verdict.score, verdict.calls])
         print(plain(told))
+    if adaptation := results.metrics.get("adaptation"):
+        print(plain(adaptation["summary"]))
     for warning in metrics.warnings:
         if warning not in told:
             print(plain(f"Warning: {warning}"))

@@ -14,7 +14,7 @@ from lymph_tf.errors import InputError, refuse
 from lymph_tf.settings.settled import SettledSplit
 
 SETS = ("train", "validation", "test")
-_FEWEST_IN_A_CLASS = 3  # one each to train, validate and test on
+FEWEST_IN_A_CLASS = 3  # one each to train, validate and test on
 _INNER_FOLDS = 10  # with five, each inner model lacks so many sites that the bound is too gloomy
 
 
@@ -97,9 +97,9 @@ def _tests_by_case(
     sizes = Counter(case.label for case in cases)
     refuse(
         f"Class {label!r} has {count} {'case' if count == 1 else 'cases'}, too few to train, "
-        f"validate and test on. Give it at least {_FEWEST_IN_A_CLASS} cases, or remove the class."
+        f"validate and test on. Give it at least {FEWEST_IN_A_CLASS} cases, or remove the class."
         for label, count in sizes.items()
-        if count < _FEWEST_IN_A_CLASS
+        if count < FEWEST_IN_A_CLASS
     )
     if settings.folds == 1 or settings.method == "holdout":
         return [_draw(cases, sizes, settings.test, 2, random) for _ in range(settings.folds)]

@@ -10,6 +10,7 @@ from lymph_tf import __version__
 from lymph_tf.cohort.cases import Case
 from lymph_tf.cohort.splits import Split
 from lymph_tf.evaluation.audit import audit
+from lymph_tf.evaluation.before_after import measure_adaptation
 from lymph_tf.evaluation.calibration import measure_calibration
 from lymph_tf.evaluation.cautions import list_warnings
 from lymph_tf.evaluation.curves import trace_curves
@@ -42,6 +43,9 @@ def assess_run(
     if training.by_patient is not None:
         mixed = Predictions.join(replace(answers, cases=training.by_patient), reported)
         shared["by_patient"] = mixed.first_tests().case_performance().all
+    if training.received:
+        by_site = bool(shared["per_site"]) and found.sites_kept_apart
+        shared["adaptation"] = measure_adaptation(answers, training.received, reported, by_site)
     metrics = RunMetrics(
         **shared,
         leaks=training.leaks,

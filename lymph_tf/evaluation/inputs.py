@@ -49,6 +49,15 @@ class LearningStep:
 
 
 @dataclass(frozen=True)
+class Received:
+    """The model that a run adapted, and its own answers for the run's test cases."""
+
+    name: str
+    classes: Sequence[str]
+    cases: pd.DataFrame  # like `cases.csv`
+
+
+@dataclass(frozen=True)
 class TrainingFacts:
     """How a run was made."""
 
@@ -68,6 +77,7 @@ class TrainingFacts:
     promise: str = ""  # how far the saved model's calls can be relied on, as a sentence
     by_patient: pd.DataFrame | None = None  # like `cases.csv`, from folds that mix the sites
     learning: Sequence[LearningStep] = ()  # from the fewest cases to all of them
+    received: Received | None = None
 
 
 @dataclass(frozen=True)

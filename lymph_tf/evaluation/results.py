@@ -298,6 +298,24 @@ class Metrics(Record):
         path.write_text(json.dumps(self.model_dump(), indent=1, allow_nan=False))
 
 
+class Change(Record):
+    """One measure of the received and the adapted model, on the same test cases."""
+
+    before: Estimate
+    after: Estimate
+    difference: Estimate
+
+
+class Adaptation(Record):
+    """What adapting a received model changed."""
+
+    received: str  # its name
+    added: list[str]  # classes that it did not know
+    untested: list[str]  # its classes that have no local case
+    changes: dict[str, Change]  # by measure; empty if too few cases were tested
+    summary: str
+
+
 class RunMetrics(Metrics):
     """The test scores of a training run, and how it was made."""
 
@@ -311,6 +329,7 @@ class RunMetrics(Metrics):
     no_calls: str = ""  # why the saved model calls nothing, if so
     promise: str = ""  # how far the saved model's calls can be relied on
     learning_curve: LearningCurve | None = None
+    adaptation: Adaptation | None = None  # only in a run of `adapt`
 
 
 class ValidationMetrics(Metrics):

@@ -119,11 +119,16 @@ class Bundle:
         """Return the marks of its training cases. Only a bundle that was loaded has them."""
         return load_seen_cases(self.familiarity.with_name(_TRAINED_ON), self.head.key)
 
+    @staticmethod
+    def find(path: PathLike) -> Path | None:
+        """Return the folder of a bundle, given that or the run that holds it."""
+        given = absolute(path)
+        return next((f for f in (given, given / "model") if (f / MANIFEST).is_file()), None)
+
     @classmethod
     def load(cls, path: PathLike, restricted: Path | None = None) -> "Bundle":
         """Open and verify a bundle, from its folder or from the run that holds it."""
-        given = absolute(path)
-        folder = next((f for f in (given, given / "model") if (f / MANIFEST).is_file()), None)
+        given, folder = absolute(path), cls.find(path)
         if not folder:
             raise InputError(
                 f"{given}: not a model, as it holds no {MANIFEST}. Give the RUN/model folder "

@@ -16,7 +16,7 @@ from lymph_tf.model.decision import (
     tiles_with_a_say,
 )
 from lymph_tf.model.pooling import POOLINGS
-from lymph_tf.model.pooling.calibration import log_losses
+from lymph_tf.model.pooling.calibration import log_losses, with_temperature
 from lymph_tf.model.pooling.protocol import Labelled
 from lymph_tf.model.rule import ErrorBound, Rule
 from lymph_tf.settings.schema import DecisionSettings
@@ -64,7 +64,11 @@ class HeldOut:
 def fit_rule(rule: Rule, settings: DecisionSettings, held_out: HeldOut) -> Rule:
     """Complete a rule that has its classes, its pooling and its limits on tissue."""
     if settings.calibrate:
-        rule = POOLINGS[rule.pooling].calibrated(rule, *_familiar_cases(rule, held_out))
+        pooling, (cases, weights) = POOLINGS[rule.pooling], _familiar_cases(rule, held_out)
+        if len({case.label for case in cases}) == len(rule.reported_as):
+            rule = pooling.calibrated(rule, cases, weights)
+        else:  # a shift for each class would rule out the one that has no case here
+            rule = with_temperature(pooling, rule, cases)
     patch_thresholds = (
         QC_THRESHOLDS if settings.patch_threshold == "auto" else [settings.patch_threshold]
     )

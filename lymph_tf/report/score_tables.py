@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator, Mapping, Sequence
 
+from lymph_tf.evaluation.comparison import MEASURES
 from lymph_tf.evaluation.results import (
     GroupPerformance,
     Metrics,
@@ -46,6 +47,7 @@ def score_tables(metrics: Metrics) -> dict[str, Table]:
     for level in levels.keys() & {"all", "called", "tiles"}:
         tables[f"confusion_{level}"] = _confusion(metrics.classes, levels[level][1])
     if isinstance(metrics, RunMetrics):
+        tables["before_after"] = _before_and_after(metrics)
         tables |= {
             "sets": _sets(metrics),
             "choices": _choices(metrics),
@@ -67,6 +69,15 @@ def performance_levels(metrics: Metrics) -> dict[str, tuple[str, Performance]]:
     if isinstance(metrics, ValidationMetrics) and metrics.without_shared_ids:
         levels["without_shared_ids"] = ("Cases with new ids", metrics.without_shared_ids.all)
     return levels
+
+
+def _before_and_after(metrics: RunMetrics) -> Table:
+    changes = metrics.adaptation.changes if metrics.adaptation else {}
+    titles = {"measure": "", "before": "Before", "after": "After", "difference": "Change"}
+    rows: list[list[Cell]] = [
+        [MEASURES[key], own.before, own.after, own.difference] for key, own in changes.items()
+    ]
+    return Table.titled(titles, rows)
 
 
 def _scores(metrics: Metrics, levels: Mapping[str, tuple[str, Performance]]) -> Table:

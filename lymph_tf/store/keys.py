@@ -15,6 +15,7 @@ _FEATURES_VERSION = 1
 _GIVEN_FEATURES_VERSION = 2
 _SAMPLE_VERSION = 1
 _FIT_VERSION = 3
+_ADAPTATION_VERSION = 1
 _CALIBRATION_VERSION = 3
 _TUNING_VERSION = 1
 
@@ -92,6 +93,11 @@ def fit(recipe: Recipe, cases: object, weights_key: str, precision: str) -> str:
     """One fold's networks. `cases` gives each case's label and the keys of its files."""
     settings = recipe.model, recipe.train, recipe.seed
     return key_of(_FIT_VERSION, settings, cases, weights_key, precision)
+
+
+def adaptation(fit_key: str, model_key: str) -> str:
+    """One fold's blend of a local fit with a received model."""
+    return key_of(_ADAPTATION_VERSION, fit_key, model_key)
 
 
 def calibration(fit_key: str, head_key: str, settings: DecisionSettings) -> str:

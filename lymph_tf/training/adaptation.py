@@ -28,7 +28,7 @@ def adapt_fits(fits: Sequence[Fit], received: Bundle, space: Workspace) -> list[
     adapted = [
         replace(
             fit,
-            rule=adapted_rule(fit.rule, received.facts.rule, fit.recipe.decision),
+            rule=adapted_rule(fit.rule, received.facts.rule),
             folder=space.cache.entry("fits", keys.adaptation(fit.folder.name, received.key)),
         )
         for fit in fits

@@ -68,7 +68,7 @@ def fit_blend(
         scores = np.array([pooling.case_logits(own) for own in outputs], np.float64)
         return _weigh(centred(scores), labels, known, assumed)
 
-    is_local, is_received = np.arange(classes) < local_classes, same_class.any(axis=0)
+    is_local, is_received = np.arange(classes) < local_classes, same_class.sum(axis=0) > 0
     averaging = same_class[:, is_received]
     local = evidence([case.local for case in cases], is_local, _LEAST_SEPARATION)
     received_logits = [case.received[:, -trained:] @ averaging for case in cases]

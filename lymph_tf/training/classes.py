@@ -5,11 +5,12 @@ from collections.abc import Sequence
 
 from lymph_tf.cohort.spelling import fold_label
 from lymph_tf.errors import refuse
+from lymph_tf.model.bundle import Bundle
 from lymph_tf.model.rule import Rule
 from lymph_tf.settings.schema import Recipe
 
 
-def starting_rule(recipe: Recipe, labels: Sequence[str]) -> Rule:
+def starting_rule(recipe: Recipe, labels: Sequence[str], received: Bundle | None = None) -> Rule:
     """Return a rule with its classes, their merging and the triage class, and nothing fitted."""
     settings = recipe.decision
     spelled = {fold_label(label): label for label in labels}
@@ -25,6 +26,8 @@ def starting_rule(recipe: Recipe, labels: Sequence[str]) -> Rule:
     reported = {fold_label(name): name for name in reported_as.values()}
     if len(reported) < 2 <= len(labels):
         problems.append("decision.merge leaves one class. Merge fewer.")
+    if received:  # its classes are kept, whether or not the sheet has them
+        reported |= {fold_label(name): name for name in received.facts.rule.classes}
     triage = reported.get(fold_label(settings.triage_class or ""))
     if settings.triage_class and not triage:
         problems.append(
@@ -35,3 +38,8 @@ def starting_rule(recipe: Recipe, labels: Sequence[str]) -> Rule:
     # A linear probe replaces this with the pooling that it chooses.
     pooling = "vote" if recipe.model.pooling == "auto" else recipe.model.pooling
     return Rule(pooling=pooling, reported_as=reported_as, triage_class=triage)
+
+
+def adapted_rule(local: Rule, received: Rule) -> Rule:
+    """Add a received model's other classes, after the local ones, which keep their numbers."""
+    return local.changed(reported_as=local.reported_as | {name: name for name in received.classes})

@@ -12,6 +12,7 @@ from lymph_tf.extraction.encoders import frozen_encoder
 from lymph_tf.extraction.extract import Embedding, View, make_features, make_shards
 from lymph_tf.extraction.extracted import ExtractedCase, ExtractedSlide, ExtractedSlides
 from lymph_tf.extraction.fingerprints import Fingerprints
+from lymph_tf.inference.tile_filter import embedding_of
 from lymph_tf.jobs.workspace import Workspace
 from lymph_tf.model.seen_cases import CaseMarks
 from lymph_tf.slides.source import Source
@@ -76,7 +77,9 @@ class ExtractedCohort:
 def extract_cohort(plan: Plan, fingerprints: Fingerprints, space: Workspace) -> ExtractedCohort:
     """Embed the slides with a frozen encoder, or write their shards for fine-tuning."""
     embedding = None
-    if plan.given:
+    if plan.received:
+        embedding = embedding_of(plan.received)
+    elif plan.given:
         embedding = Embedding(plan.tiling, None, plan.given)
     elif plan.recipe.model.frozen:
         embedding = Embedding(plan.tiling, *frozen_encoder(plan.recipe, space))

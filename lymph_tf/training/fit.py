@@ -29,7 +29,7 @@ from lymph_tf.store.cache import Cache
 from lymph_tf.training.bags import TrainingBags, find_wild_cases
 from lymph_tf.training.linear_probe import SHRINKAGES, fit_linear_probe
 
-_CHECKED_TILES = 64  # on which a head's export must agree with Keras
+CHECKED_TILES = 64  # on which a head's export must agree with Keras
 
 
 class FitRecord(Section):
@@ -110,9 +110,20 @@ def run_fits(fits: Sequence[Fit], space: Workspace) -> None:
     space.jobs.all(task, [f for f in missing if not f.recipe.linear_probe], "Training", alone=True)
 
 
+def save_probe(folder: Path, kernel: Array, bias: Array, held_out: Sequence[Array]) -> None:
+    """Write a linear head's graph and weights, and each training case's held-out outputs."""
+    from lymph_tf.runtime.linear import save_linear_graph
+
+    kernel, bias = kernel.astype(np.float32), bias.astype(np.float32)
+    save_linear_graph(kernel, bias, folder / "head.xml")
+    sizes = [len(outputs) for outputs in held_out]
+    outputs = np.concatenate(held_out, dtype=np.float32)
+    np.savez(folder / "probe.npz", kernel=kernel, bias=bias, held_out=outputs, sizes=sizes)
+
+
 def head_with_keras(fit: Fit, space: Workspace) -> Net:
     """Return a fit's head with its Keras file, which a linear probe gets only now."""
-    if not fit.recipe.linear_probe:
+    if fit.head.keras.exists():
         return fit.head
     if not (fit.folder / "keras").exists():
         space.jobs.all(_write_keras_head, [fit], "Saving the model")
@@ -123,7 +134,7 @@ def _write_keras_head(fit: Fit) -> None:
     from lymph_tf.nets.classifier import solved_head
     from lymph_tf.nets.export import export_head
 
-    sample = read_bag(fit.record().used(fit.train)[0].files, _CHECKED_TILES)
+    sample = read_bag(fit.record().used(fit.train)[0].files, CHECKED_TILES)
     with np.load(fit.folder / "probe.npz") as saved, building(fit.folder / "keras") as folder:
         export_head(solved_head(saved["kernel"], saved["bias"]), folder / "head", sample)
 
@@ -174,7 +185,7 @@ class _Trainer:
             fit.precision,
         )
         widths = export_encoder(encoder, self.folder / "encoder")
-        sample = np.random.default_rng(0).random((_CHECKED_TILES, widths["width"]), np.float32)
+        sample = np.random.default_rng(0).random((CHECKED_TILES, widths["width"]), np.float32)
         record = FitRecord(pooling=pooling.name, widths=widths)
         return self._with_trained_head(record, head, sample, history)
 
@@ -188,7 +199,7 @@ class _Trainer:
         validation = [e for n, e in enumerate(fit.validation) if n not in wild] or fit.validation
         head, history = fit_attention(fit.recipe, self._classes, train, validation, self.checkpoint)
         return self._with_trained_head(
-            record, head, read_bag(train[0].files, _CHECKED_TILES), history
+            record, head, read_bag(train[0].files, CHECKED_TILES), history
         )
 
     @property
@@ -199,20 +210,11 @@ class _Trainer:
         return find_wild_cases(examples, self.fit.recipe)
 
     def _linear_probe(self, poolings: Sequence[TileClassifierPooling]) -> FitRecord:
-        from lymph_tf.runtime.linear import save_linear_graph
-
         fit, shrinkage = self.fit, self.fit.recipe.train.shrinkage
         record = FitRecord(pooling=fit.rule.pooling, left_out=self._wild(fit.train))
         bags = TrainingBags(record.used(fit.train), self._classes, fit.recipe)
         probe = fit_linear_probe(bags, poolings, SHRINKAGES if shrinkage == "auto" else [shrinkage])
-        save_linear_graph(probe.kernel, probe.bias, self.folder / "head.xml")
-        np.savez(
-            self.folder / "probe.npz",
-            kernel=probe.kernel,
-            bias=probe.bias,
-            held_out=np.concatenate(probe.held_out),
-            sizes=[len(logits) for logits in probe.held_out],
-        )
+        save_probe(self.folder, probe.kernel, probe.bias, probe.held_out)
         return record.changed(pooling=probe.pooling.name, chosen=probe.chosen)
 
     def _with_trained_head(

@@ -4,16 +4,18 @@ from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
 from lymph_tf.cohort.splits import Split
-from lymph_tf.extraction.encoders import kind_of, weights_key
+from lymph_tf.extraction.encoders import kind_of
 from lymph_tf.extraction.extract import Embedding
 from lymph_tf.extraction.extracted import ExtractedSlides
 from lymph_tf.jobs.workspace import Workspace
 from lymph_tf.model.bundle import Bundle, Facts
 from lymph_tf.store import keys
 from lymph_tf.store.provenance import describe_weights
+from lymph_tf.training.adaptation import adapt_fits
 from lymph_tf.training.calibrate import Calibration, run_calibrations
 from lymph_tf.training.cohort import ExtractedCohort
 from lymph_tf.training.fit import Fit, head_with_keras, run_fits, training_precision
+from lymph_tf.training.plan import Plan
 
 
 @dataclass(frozen=True)
@@ -36,6 +38,8 @@ def train_models(cohort: ExtractedCohort, space: Workspace) -> TrainedModels:
     """Fit and calibrate a model for each of the plan's splits."""
     splits, fits = cohort.plan.fitted_splits, plan_fits(cohort, space)
     run_fits(fits, space)
+    if cohort.plan.received:
+        fits = adapt_fits(fits, cohort.plan.received, space)
     embedded = [_through_encoder(cohort, fit, space) for fit in fits]
     calibrations = [
         _calibration(own, embedding, split, fit, space)
@@ -50,16 +54,13 @@ def train_models(cohort: ExtractedCohort, space: Workspace) -> TrainedModels:
     folds = [by_split[split] for split in cohort.plan.splits]
     patient_folds = [by_split[split] for split in cohort.plan.splitting.patient_splits]
     refit = next((model for model in models if not model.split.test), None)
-    return TrainedModels(folds, patient_folds, _model_to_save(folds, refit, space))
+    return TrainedModels(folds, patient_folds, _model_to_save(cohort.plan, folds, refit, space))
 
 
 def plan_fits(cohort: ExtractedCohort, space: Workspace) -> list[Fit]:
     """Describe the fit of each of the plan's splits, without running any."""
     plan = cohort.plan
-    start, precision = (
-        weights_key(plan.weights, space.cache),
-        training_precision(plan.recipe, space),
-    )
+    start, precision = plan.start_key(space.cache), training_precision(plan.recipe, space)
 
     def described(case_ids: Sequence[str]) -> list[tuple[str, str, list[str]]]:
         return [
@@ -130,7 +131,7 @@ def _fold_model(
 
 
 def _model_to_save(
-    folds: Sequence[FoldModel], refit: FoldModel | None, space: Workspace
+    plan: Plan, folds: Sequence[FoldModel], refit: FoldModel | None, space: Workspace
 ) -> FoldModel:
     """Pick the model to save, without looking at a test score."""
     if refit:
@@ -141,6 +142,8 @@ def _model_to_save(
         number = min(range(len(folds)), key=lambda number: folds[number].validation_loss)
         saved, choice = folds[number], f"that of fold {number}, the best on its validation cases"
     pretrained = describe_weights(saved.fit.recipe.model, saved.fit.weights)
+    if plan.received:
+        pretrained = plan.received.facts.pretrained
     facts = saved.bundle.facts.changed(choice=choice, pretrained=pretrained)
     head = head_with_keras(saved.fit, space)
     return replace(saved, bundle=replace(saved.bundle, facts=facts, head=head))

@@ -11,6 +11,7 @@ from lymph_tf.cohort.cases import Case, Cohort
 from lymph_tf.cohort.splits import Split
 from lymph_tf.errors import InputError, SlideError, refuse
 from lymph_tf.extraction.copies import find_copies, without_repeats
+from lymph_tf.extraction.encoders import weights_key
 from lymph_tf.extraction.headers import FeatureHeader, Header, read_headers, settle_scale
 from lymph_tf.extraction.tiling import Tiling
 from lymph_tf.inference.tile_filter import load_filter, make_tiling
@@ -24,6 +25,7 @@ from lymph_tf.settings.schema import Recipe
 from lymph_tf.settings.settled import SettledRecipe, settle
 from lymph_tf.slides.feature_kinds import FeatureKind, common_kind
 from lymph_tf.slides.source import Extent, Source, require_fine_enough
+from lymph_tf.store.cache import Cache
 from lymph_tf.store.hub import revision_of
 from lymph_tf.store.paths import PathLike
 from lymph_tf.store.weights import find_weights
@@ -54,6 +56,7 @@ class Plan:
     costs: Costs
     notes: list[str]
     intake: Cohort  # the cases as they were read, with what was matched and left out
+    received: Bundle | None = None  # the model to adapt; `recipe` is then of the local classifier
 
     @property
     def splits(self) -> list[Split]:
@@ -73,9 +76,18 @@ class Plan:
     @property
     def portable_recipe(self) -> SettledRecipe:
         """The recipe as a bundle stores it, naming none of this machine's folders."""
-        model = self.recipe.model
+        model = (self.received.facts if self.received else self).recipe.model
         model = model.changed(backbone=Path(model.backbone).name, weights=Path(model.weights).name)
         return self.recipe.changed(model=model, tile=self.tiling.settings)
+
+    @property
+    def shown_recipe(self) -> SettledRecipe:
+        """The recipe as a run records it. An adapted model's names the received networks."""
+        return self.portable_recipe if self.received else self.recipe
+
+    def start_key(self, cache: Cache) -> str:
+        """Name what the fits start from: the weights, or the received model."""
+        return self.received.key if self.received else weights_key(self.weights, cache)
 
     @cached_property
     def fitted_splits(self) -> list[Split]:
@@ -107,6 +119,8 @@ class Plan:
         return text
 
     def _describe_model(self) -> str:
+        if self.received:
+            return f"{self.received.name}, adapted to these cases"
         model = self.recipe.model
         backbone = f"{'frozen' if model.frozen else 'fine-tuned'} {model.backbone}"
         if (
@@ -131,7 +145,12 @@ class Plan:
 
 
 def make_plan(
-    sheet: PathLike, intake: Cohort, problems: list[str], recipe: Recipe, space: Workspace
+    sheet: PathLike,
+    intake: Cohort,
+    problems: list[str],
+    recipe: Recipe,
+    space: Workspace,
+    received: Bundle | None = None,
 ) -> Plan:
     """Plan a training. It raises one error that lists the sheet's `problems` and all others."""
     cases, notes = without_repeats(intake.cases, recipe.tile, space.cache)
@@ -148,12 +167,16 @@ def make_plan(
     with _collecting(problems):
         given = _given_features(headers, settled)
     with _collecting(problems):
-        rule = starting_rule(settled, sorted({case.label for case in cases}))
+        rule = starting_rule(settled, sorted({case.label for case in cases}), received)
     with _collecting(problems):
-        tile_filter = load_filter(settled.tile)
+        tile_filter = received.filter if received else load_filter(settled.tile)
     weights, inherited = None, SeenCases()
-    if not any(source.is_features for source in sources):
-        with _collecting(problems):
+    has_features = any(source.is_features for source in sources)
+    with _collecting(problems):
+        notes = _about_borrowed_encoder(settled.model.weights, has_features) + notes
+        if received:
+            inherited = received.seen_cases()
+        elif not has_features:
             weights = find_weights(settled.model)
             inherited = inherited_cases(weights)
     with _collecting(problems, sheet):
@@ -183,7 +206,19 @@ def make_plan(
         costs,
         notes,
         intake,
+        received,
     )
+
+
+def _about_borrowed_encoder(weights: str, has_features: bool) -> list[str]:
+    """Point to `adapt` where the weights are a whole model, of which training takes only a part."""
+    folder = Bundle.find(weights)
+    if not folder:
+        return []
+    remedy = f"To fit the whole model to these cases, run `lymph-tf adapt {weights} SHEET -o RUN`"
+    if has_features or not (folder / "encoder.keras").exists():
+        raise InputError(f"model.weights: this model lends no encoder to these rows. {remedy}.")
+    return [f"model.weights takes that model's encoder alone, and not its classifier. {remedy}"]
 
 
 @contextmanager

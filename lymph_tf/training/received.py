@@ -83,7 +83,7 @@ def plan_adaptation(
     if not seen:
         return _with_notes(make_plan(sheet, intake, [], recipe, space, received), received)
     unseen = [case for case in intake.cases if case.id not in seen]
-    notice = Notice("were trained on by the received model, and are left out", tuple(seen))
+    notice = Notice("Left out, as the received model was trained on them", tuple(seen))
     intake = replace(intake, cases=unseen, notices=[*intake.notices, notice])
     trained_on = f"The model was trained on {counted(len(seen), 'case')} of {sheet}"
     if not unseen:

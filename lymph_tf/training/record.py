@@ -6,7 +6,7 @@ from typing import Any
 
 import pandas as pd
 
-from lymph_tf.evaluation.inputs import Appearance, Thumbnail, TrainingFacts
+from lymph_tf.evaluation.inputs import Appearance, Received, Thumbnail, TrainingFacts
 from lymph_tf.extraction.extracted import ExtractedCase, by_case
 from lymph_tf.inference.predictor import Predictor
 from lymph_tf.jobs.workspace import Workspace
@@ -56,8 +56,9 @@ def record_training(
         max_error=decision.max_error if decision.case_threshold == "auto" else None,
         no_calls=saved.rule.no_calls,
         promise=saved.rule.promise,
-        learning=trace_learning(cohort, models.folds, space),
-        by_patient=_answers_by_patient(cohort, models.patient_folds, space),
+        learning=[] if plan.received else trace_learning(cohort, models.folds, space),
+        by_patient=_answers(cohort, models.patient_folds, "Scoring by patient", space),
+        received=_before_adapting(cohort, models.folds, space),
     )
     return TrainingRecord(facts, Appearance(colours, thumbnails), notes + _left_out(cohort, models))
 
@@ -74,17 +75,29 @@ def _left_out(cohort: ExtractedCohort, models: TrainedModels) -> list[str]:
     ]
 
 
-def _answers_by_patient(
+def _before_adapting(
     cohort: ExtractedCohort, folds: Sequence[FoldModel], space: Workspace
+) -> Received | None:
+    """Put the same test cases to the received model, if there is one."""
+    if not (received := cohort.plan.received):
+        return None
+    unadapted = [replace(fold, bundle=received) for fold in folds]
+    answers = _answers(cohort, unadapted, "Scoring the received model", space)
+    assert answers is not None
+    return Received(received.name, received.facts.rule.classes, answers)
+
+
+def _answers(
+    cohort: ExtractedCohort, folds: Sequence[FoldModel], label: str, space: Workspace
 ) -> pd.DataFrame | None:
-    """Test the models whose folds mix the sites. They leave no file but their scores."""
+    """Test models beside the run's own. They leave no file but their scores."""
     if not folds:
         return None
     tasks = [
         (number, fold.bundle, by_case([cohort.plan.case(c) for c in fold.split.test], fold.slides))
         for number, fold in enumerate(folds)
     ]
-    answered = space.jobs.all(_answer_fold, tasks, "Scoring by patient")
+    answered = space.jobs.all(_answer_fold, tasks, label)
     return pd.DataFrame(row for rows in answered for row in rows)
 
 

@@ -14,7 +14,9 @@ from lymph_tf.jobs.workspace import Workspace
 from lymph_tf.model.bundle import MANIFEST, Bundle
 from lymph_tf.model.seen_cases import SAME_ID, CaseMarks, SeenCases
 from lymph_tf.settings.settled import SettledRecipe, SettledTiles
+from lymph_tf.slides.features import survey_features
 from lymph_tf.slides.tiles.tiler import Tiler
+from lymph_tf.store.cache import key_of
 
 
 @dataclass(frozen=True)
@@ -40,7 +42,7 @@ def split_cohort(
     cases: Sequence[Case], recipe: SettledRecipe, inherited: SeenCases, space: Workspace
 ) -> Splitting:
     """Split the cases. Those that the starting weights have seen are only ever trained on."""
-    signs = _recognise(cases, inherited, recipe.tile, space) if inherited.cohorts else {}
+    signs = recognise_cases(cases, inherited, recipe.tile, space) if inherited.cohorts else {}
     if not signs:
         return _split(cases, recipe)
     with suppress(InputError):
@@ -51,13 +53,13 @@ def split_cohort(
         splitting = _split_without(certain, cases, recipe) if certain else _split(cases, recipe)
     except InputError as error:
         raise InputError(
-            f"The model in model.weights was trained on {len(certain)} of these cases, which "
+            f"The earlier model was trained on {len(certain)} of these cases, which "
             f"therefore cannot be tested on. Among the others: {error.problems[0]}"
         ) from error
     note = (
         f"{len(signs) - len(certain)} cases share only their ids with those that trained "
-        "model.weights, and are taken for other patients. If they are the same, the scores are "
-        "inflated"
+        "the earlier model, and are taken for other patients. If they are the same, the scores "
+        "are inflated"
     )
     return replace(splitting, notes=[*splitting.notes, note])
 
@@ -95,7 +97,7 @@ def _split_without(seen: set[str], cases: Sequence[Case], recipe: SettledRecipe)
         return replace(split, train=tuple(sorted([*split.train, *added])))
 
     note = (
-        f"The model in model.weights has seen {len(seen)} of these cases, such as {min(seen)!r}, "
+        f"The earlier model may have seen {len(seen)} of these cases, such as {min(seen)!r}, "
         "so they are trained on and never tested"
     )
     return Splitting(
@@ -106,9 +108,10 @@ def _split_without(seen: set[str], cases: Sequence[Case], recipe: SettledRecipe)
     )
 
 
-def _recognise(
+def recognise_cases(
     cases: Sequence[Case], inherited: SeenCases, settings: SettledTiles, space: Workspace
 ) -> dict[str, str]:
+    """Return the strongest sign that it was seen, for each case that gives one."""
     fingerprints = take_fingerprints(cases, space)
     tasks = [
         (case, [content for source in case.sources for content in fingerprints[source].contents])
@@ -121,6 +124,10 @@ def _recognise(
 def _sign(inherited: SeenCases, settings: SettledTiles, task: tuple[Case, list[str]]) -> str:
     (case, contents), thumbnails = task, []
     for source in case.sources:
+        if source.is_features:  # saved again, it has other bytes but the same sketch
+            with suppress(SlideError):
+                contents.append(key_of(survey_features(source).sketch))
+            continue
         with suppress(SlideError), Tiler(source, settings) as tiler:  # the plan reports the error
             if source.path.is_dir():  # a patch has no thumbnail until it is read
                 list(tiler.read(tiler.candidates))

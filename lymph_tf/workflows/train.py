@@ -8,7 +8,6 @@ from typing import Unpack
 
 from lymph_tf.evaluation.assessment import assess_run
 from lymph_tf.evaluation.inputs import Answers, read_tile_probabilities
-from lymph_tf.extraction.encoders import weights_key
 from lymph_tf.extraction.extracted import by_case
 from lymph_tf.extraction.fingerprints import Fingerprints, take_fingerprints
 from lymph_tf.jobs.progress import log
@@ -53,22 +52,31 @@ def train(
         set: Recipe keys to override, as in `{"split.folds": 3}`.
         overwrite: Replace a finished run in `out`.
     """
-    space = open_workspace(options)
-    output = Output(out, "train", _TABLES + _FOLDERS, overwrite)
-    plan = check(sheet, recipe=recipe, set=set, **options)
+    space, output = open_workspace(options), run_output(out, overwrite)
+    return run_plan(check(sheet, recipe=recipe, set=set, **options), output, space)
+
+
+def run_output(out: PathLike, overwrite: bool) -> Output:
+    """Claim a folder for a run."""
+    return Output(out, "train", _TABLES + _FOLDERS, overwrite)
+
+
+def run_plan(plan: Plan, output: Output, space: Workspace) -> Run:
+    """Carry out a plan and write its run, unless `output` holds that very run."""
     for name, text in plan.summary().items():
         log.info("%s: %s", name, text)
     batch = Batch(plan.cases, take_fingerprints(plan.cases, space), [])
 
     def write(staged: Path) -> list[str]:
         failures = _write_run(staged, plan, batch.fingerprints, space)
-        Output(out, "evaluate", [], True).discard()  # it scored the run that this one replaces
+        # It scored the run that this one replaces.
+        Output(output.folder, "evaluate", [], True).discard()
         return failures
 
     settings = (
         plan.recipe.changed(description=""),
         plan.tiling.key,
-        weights_key(plan.weights, space.cache),
+        plan.start_key(space.cache),
         [(case.label, case.site, dict(case.columns)) for case in plan.cases],
         [split.sets() for split in plan.splits],
     )
@@ -92,11 +100,11 @@ def _write_run(staged: Path, plan: Plan, fingerprints: Fingerprints, space: Work
         cohort, models, [f for case in summaries for f in case.failures], space
     )
     tables = read_csv(staged / "cases.csv"), read_tile_probabilities(staged / TILES)
-    answers = Answers(*tables, plan.rule.classes, plan.rule.triage_class)
+    answers = Answers(*tables, models.saved.bundle.facts.rule.classes, plan.rule.triage_class)
     metrics = assess_run(answers, plan.cases, record.appearance, record.facts)
     metrics.save(staged / "metrics.json")
     notes = plan.intake.notes + plan.notes + record.notes
-    details = RunDetails(models.saved.bundle, recipe_text(plan.recipe), notes)
+    details = RunDetails(models.saved.bundle, recipe_text(plan.shown_recipe), notes)
     write_run_page(staged, metrics, details)
     return metrics.failed
 
@@ -122,7 +130,7 @@ def _write_plan(staged: Path, plan: Plan) -> None:
         for case_id in case_ids
     )
     write_csv(staged / "splits.csv", rows)
-    (staged / "recipe.yaml").write_text(recipe_text(plan.recipe), "utf-8")
+    (staged / "recipe.yaml").write_text(recipe_text(plan.shown_recipe), "utf-8")
 
 
 def _save_model(folder: Path, model: FoldModel, cohort: ExtractedCohort) -> None:

@@ -24,6 +24,7 @@ class Attention:
         hottest="most in this case",
     )
     has_votes = False
+    tiles_share_label = False
     sampling_obstacle = "With attention, one unread tile can outweigh all the others"
 
     def fit(self, trainer: Trainer[Networks]) -> Networks:
@@ -31,6 +32,10 @@ class Attention:
 
     def calibrated(self, rule: Rule, cases: Sequence[Labelled], weights: Array) -> Rule:
         return with_temperature(self, rule, cases)
+
+    def case_logits(self, outputs: Array) -> Array:
+        scores, logits = np.hsplit(outputs, 2)
+        return np.asarray((softmax(scores, axis=0) * logits).sum(axis=0))
 
     def pool(self, outputs: Array, has_say: Array, rule: Rule) -> Pooled:
         logits, merging = class_logits(outputs, rule), rule.merging

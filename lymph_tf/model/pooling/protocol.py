@@ -81,6 +81,7 @@ class Pooling(Protocol):
     name: PoolingName
     wording: Wording
     has_votes: bool  # whether each tile has class probabilities of its own, and so a vote
+    tiles_share_label: bool  # whether most of a case's tiles are expected to show its class
     # Why no sample of a case's tiles can settle its answer; empty if one can.
     sampling_obstacle: str
 
@@ -89,6 +90,9 @@ class Pooling(Protocol):
 
     def calibrated(self, rule: Rule, cases: Sequence[Labelled], weights: Array) -> Rule:
         """Fit the rule's probabilities to held-out cases, whose `weights` sum to 1."""
+
+    def case_logits(self, outputs: Array) -> Array:
+        """Reduce a case's outputs to a raw logit for each class, which a bias only shifts."""
 
     def pool(self, outputs: Array, has_say: Array, rule: Rule) -> Pooled:
         """Pool the head's outputs, which have a row for each tile."""

@@ -31,6 +31,7 @@ class TileClassifierPooling(ABC):
     name: PoolingName
     wording = Wording()
     has_votes = True
+    tiles_share_label = True
     sampling_obstacle = "No bound is known for this pooling rule"
     telling_share = 1.0  # of a case's tiles, those that are expected to show its class
 
@@ -46,6 +47,9 @@ class TileClassifierPooling(ABC):
 
     def calibrated(self, rule: Rule, cases: Sequence[Labelled], weights: Array) -> Rule:
         return with_temperature(self, rule, cases)
+
+    def case_logits(self, outputs: Array) -> Array:
+        return np.asarray(outputs.mean(axis=0))
 
     def evidence(self, pooled: Pooled, count: int) -> Evidence:
         margins, ranking = pooled.leaning[:, pooled.winner], pooled.ranking()

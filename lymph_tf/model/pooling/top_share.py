@@ -29,9 +29,13 @@ class TopShare(TileClassifierPooling):
 
     def __init__(self, name: PoolingName, share: float) -> None:
         self.name, self.telling_share = name, share
+        self.tiles_share_label = share == 1
 
     def case_scores(self, logits: Array) -> Array:
         return self._top_mean(centred(logits))
+
+    def case_logits(self, outputs: Array) -> Array:
+        return self.case_scores(outputs)
 
     def calibrated(self, rule: Rule, cases: Sequence[Labelled], weights: Array) -> Rule:
         sizes = np.concatenate([np.abs(centred(case.outputs)).max(axis=1) for case in cases])
