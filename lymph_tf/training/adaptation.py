@@ -36,7 +36,9 @@ def adapt_fits(fits: Sequence[Fit], received: Bundle, space: Workspace) -> list[
     pairs = {new.folder: (local, new) for local, new in zip(fits, adapted, strict=True)}
     missing = [pair for folder, pair in pairs.items() if not folder.exists()]
     needs_tensorflow = not received.facts.recipe.model.classifies_tiles
-    space.jobs.all(partial(_adapt, received), missing, "Adapting", alone=needs_tensorflow)
+    space.jobs.all(
+        partial(_adapt, received), missing, "Adapting", alone=needs_tensorflow, spread=True
+    )
     return adapted
 
 

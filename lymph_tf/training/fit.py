@@ -106,7 +106,7 @@ def run_fits(fits: Sequence[Fit], space: Workspace) -> None:
     missing = list({fit.folder: fit for fit in fits if not fit.folder.exists()}.values())
     task = partial(_fit, space.cache)
     probes = [fit for fit in missing if fit.recipe.linear_probe]
-    space.jobs.all(task, probes, "Training")
+    space.jobs.all(task, probes, "Training", spread=True)
     space.jobs.all(task, [f for f in missing if not f.recipe.linear_probe], "Training", alone=True)
 
 

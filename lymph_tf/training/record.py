@@ -97,7 +97,7 @@ def _answers(
         (number, fold.bundle, by_case([cohort.plan.case(c) for c in fold.split.test], fold.slides))
         for number, fold in enumerate(folds)
     ]
-    answered = space.jobs.all(_answer_fold, tasks, label)
+    answered = space.jobs.all(_answer_fold, tasks, label, spread=True)
     return pd.DataFrame(row for rows in answered for row in rows)
 
 

@@ -126,11 +126,11 @@ def test_what_cannot_be_adapted_is_refused_with_the_remedy(received, sheet, tmp_
 @pytest.fixture(scope="session")
 def local_slides(shared):
     def make(folder):
-        rows = [
-            (f"{k}{n}", f"{k}{n}.tif", k) for k in (*KINDS[:2], "stroma") for n in range(21, 25)
-        ]
-        for case_id, name, kind in rows:
-            lymph_tf.draw_slide(folder / name, kind, int(case_id[-2:]), (384, 256))
+        rows = []
+        for kind, label in zip(KINDS, [*KINDS[:2], "blastoid"], strict=True):
+            for seed in range(21, 25):
+                lymph_tf.draw_slide(folder / f"{kind}{seed}.tif", kind, seed, (384, 256))
+                rows.append((f"{kind}{seed}", f"{kind}{seed}.tif", label))
         write_sheet(folder / "cases.csv", rows)
 
     return once(shared / "local-slides", make) / "cases.csv"
@@ -148,10 +148,10 @@ def test_every_kind_of_model_adapts_and_agrees_with_keras(
     shutil.rmtree(tmp_path / "received")
     assert run.metrics["case"]["all"]["balanced_accuracy"]["value"] > 0.8
 
-    found = lymph_tf.predict(run.model, new / "stroma.tif", tmp_path / "out")
-    assert found.cases["leading"][0] == "stroma"
+    found = lymph_tf.predict(run.model, new / "large-cell.tif", tmp_path / "out")
+    assert found.cases["leading"][0] == "blastoid"
     encoder, head = lymph_tf.load_keras(run.model)
-    tiles = lymph_tf.read_tiles(new / "stroma.tif", recipe=run.folder / "recipe.yaml")
+    tiles = lymph_tf.read_tiles(new / "large-cell.tif", recipe=run.folder / "recipe.yaml")
     features = encoder(np.array([pixels for _, pixels in tiles], "f4")).numpy()
     features = features[found.tiles["familiar"]]
     rule = json.loads((run.model / "manifest.json").read_text())["rule"]
