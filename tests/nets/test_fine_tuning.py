@@ -129,3 +129,13 @@ def test_a_bundles_own_encoder_is_a_backbone(size, tmp_path):
     export_encoder(second, tmp_path / "net")
     expected = first(keras.ops.image.resize(tiles.astype("f4"), (48, 48)))
     assert second(tiles.astype("f4")).numpy() == pytest.approx(expected.numpy(), abs=1e-5)
+
+
+def test_the_defaults_network_can_be_fine_tuned_and_exported(cases, tmp_path):
+    short = {"train.epochs": 1, "train.batch_size": 4, "train.max_tiles_per_case": 100}
+    recipe = settled("default", short | {"model.frozen": False})
+    weights = find_weights(recipe.model)
+    encoder, _, _ = fine_tune(recipe, 2, cases, cases, weights, tmp_path / "s", "float32")
+    start = lymph_tf.backbone("convnext_short", 32).get_layer("stem.0").bias.numpy()
+    assert (encoder.get_layer("stem.0").bias.numpy() != start).mean() > 0.9
+    assert export_encoder(encoder, tmp_path / "net") == {"width": 1344, "early": 0}
