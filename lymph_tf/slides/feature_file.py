@@ -21,15 +21,25 @@ _MICRONS_AT_1X = 10  # a pixel's nominal side; 20x is 0.5 µm/px
 _OLD_STAMP_PIXELS, _OLD_STAMP_MICRONS = 224, 256.0
 
 
+def _has(file: h5py.File, name: str) -> bool:
+    """Do as `name in file` does. h5py's usual look-ups take longer than reading a small file."""
+    return bool(file.id.links.exists(name.encode()))
+
+
+def _dataset(file: h5py.File, name: str) -> h5py.Dataset:
+    """Do as `file[name]` does, for a dataset that is only read."""
+    return h5py.Dataset(h5py.h5d.open(file.id, name.encode()), readonly=True)
+
+
 class Rows:
     """A table of features, whether it is stored as (N, D), (1, N, D), (D,) or, if empty, (0,)."""
 
     def __init__(self, file: h5py.File, early: bool = False) -> None:
-        self.is_stamp = "features" not in file
-        if early and EARLY in file:
-            self.data = file[EARLY]
+        self.is_stamp = not _has(file, "features")
+        if early and _has(file, EARLY):
+            self.data = _dataset(file, EARLY)
         else:
-            self.data = file["feats" if self.is_stamp else "features"]
+            self.data = _dataset(file, "feats" if self.is_stamp else "features")
         match self.data.shape:
             case (count, width) | (1, count, width):
                 pass
@@ -65,7 +75,7 @@ class FeatureFile:
 
     def __init__(self, file: h5py.File) -> None:
         self._file, self.rows = file, Rows(file)
-        self._coords = file.get("coords")
+        self._coords = _dataset(file, "coords") if _has(file, "coords") else None
         count = self.rows.count
         shape = None if self._coords is None else self._coords.shape
         has_places = shape in ((count, 2), (1, count, 2))
@@ -75,15 +85,16 @@ class FeatureFile:
             found = "no coords" if shape is None else f"coords of {shape}"
             raise ValueError(f"features of shape {self.rows.data.shape}, and {found}")
         self._stated: dict[str, Any] = {}
-        for holder in (file, file.get("coords_patching"), self._coords, self.rows.data):
-            if holder is not None:
+        patching = file["coords_patching"] if _has(file, "coords_patching") else None
+        for holder in (file, patching, self._coords, self.rows.data):
+            if holder is not None and h5py.h5a.get_num_attrs(holder.id):
                 self._stated.update(holder.attrs)
 
     def kind(self) -> FeatureKind:
         encoder, variant = self._text("encoder"), self._text("variant")
         if not encoder:
             encoder = plain_name(self._text("extractor"))
-        early = self._file[EARLY].shape[1] if EARLY in self._file else 0
+        early = self._file[EARLY].shape[1] if _has(self._file, EARLY) else 0
         if variant:  # it covers the scale
             return FeatureKind(self.rows.width, encoder, variant, early)
         magnification = self._number("target_magnification")
@@ -117,6 +128,7 @@ class FeatureFile:
         return Placement(corners, side, self.rows.is_stamp and self._text("unit") != "px")
 
     def _corners(self) -> NDArray[np.float64]:
+        assert self._coords is not None
         corners = np.asarray(self._coords[()], float).reshape(-1, 2)
         if not np.isfinite(corners).all():
             raise SlideError("some of its coordinates are not finite numbers. Extract it again")
