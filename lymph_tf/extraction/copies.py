@@ -8,7 +8,7 @@ from pathlib import Path
 
 from lymph_tf.cohort.cases import Case
 from lymph_tf.errors import SlideError
-from lymph_tf.extraction.fingerprints import content_of
+from lymph_tf.extraction.fingerprints import content_of, hash_whole
 from lymph_tf.settings.schema import TileSettings
 from lymph_tf.slides.filters.baseline import tissue_mask
 from lymph_tf.slides.readers.formats import open_slide
@@ -103,14 +103,24 @@ def _identical_files(
             with suppress(SlideError, OSError):  # reported when the source is opened
                 for path in source.files():
                     by_size[path.stat().st_size].append(_Listed(case.id, source, path))
-    by_content = defaultdict(list)
-    for group in filter(matters, by_size.values()):
-        for listed in group:
-            with suppress(OSError):
-                by_content[content_of(listed.path, cache)].append(listed)
-    return [
-        group for group in filter(matters, by_content.values()) if not _are_blank_patches(group)
-    ]
+    identical: list[list[_Listed]] = []
+    for same_size in filter(matters, by_size.values()):
+        for alike in filter(matters, _split_by(content_of, same_size, cache)):
+            # Large slides are known by a few blocks, which is too little to refuse one for.
+            identical += filter(matters, _split_by(hash_whole, alike, cache))
+    return [group for group in identical if not _are_blank_patches(group)]
+
+
+def _split_by(
+    hashing: Callable[[Path, Cache], str], group: list[_Listed], cache: Cache
+) -> list[list[_Listed]]:
+    if len({listed.path for listed in group}) == 1:  # as for the cores of one TMA
+        return [group]
+    by_hash = defaultdict(list)
+    for listed in group:
+        with suppress(OSError):
+            by_hash[hashing(listed.path, cache)].append(listed)
+    return list(by_hash.values())
 
 
 def _overlaps(copies: Sequence[_Listed], settings: TileSettings) -> Iterator[_Overlap]:

@@ -131,7 +131,7 @@ def _fill_cache(
 
 
 def _store(write: _Write, cache: Cache, slide: ExtractedSlide) -> None:
-    with building(slide.folder) as folder:
+    with building(slide.folder) as folder, slide.fingerprint.logging_reads():
         write(slide, folder)
         slide.fingerprint.require_unchanged(slide.source, cache)
 

@@ -1,14 +1,14 @@
 """Hashes of what each sheet row points at, so that results belong to content and not to names."""
 
 import re
-from collections.abc import Iterable, Sequence
-from contextlib import suppress
+from collections.abc import Iterable, Iterator, Sequence
+from contextlib import ExitStack, contextmanager, suppress
 from dataclasses import dataclass
-from functools import partial
 from pathlib import Path
 
 from lymph_tf.cohort.cases import Case
 from lymph_tf.errors import SlideError
+from lymph_tf.extraction.large_slides import Generation, LargeSlide
 from lymph_tf.jobs.faults import one_row
 from lymph_tf.jobs.progress import progress
 from lymph_tf.jobs.workspace import Workspace
@@ -17,7 +17,6 @@ from lymph_tf.slides.source import Source
 from lymph_tf.store import keys
 from lymph_tf.store.cache import Cache, Stamp, key_of
 
-_WORTH_A_WORKER = 512 * 2**20  # bytes, which take longer to hash than a process takes to start
 _CHANGED = "it changed while it was being read. Repeat the command once it has been copied whole"
 
 
@@ -29,6 +28,15 @@ class Fingerprint:
     stamps: str = ""  # a hash of its files' sizes and times, taken before they were read
     was_recent: bool = False  # then the times cannot be trusted to show a further change
     identity: str = ""  # of its files alone, whatever their names, scale and annotations
+    generations: tuple[Generation, ...] = ()  # of its large slides, which are not hashed whole
+
+    @contextmanager
+    def logging_reads(self) -> Iterator[None]:
+        """Enclose all reading of a row's pixels for a result, and end before that is stored."""
+        with ExitStack() as logs:
+            for generation in self.generations:
+                logs.enter_context(generation.logging_reads())
+            yield
 
     def require_unchanged(self, source: Source, cache: Cache) -> None:
         """Raise unless the row still holds what was hashed. Call it after reading the row."""
@@ -46,8 +54,8 @@ Fingerprints = dict[Source, Fingerprint]
 def take_fingerprints(cases: Sequence[Case], space: Workspace) -> Fingerprints:
     """Hash every row of the cases. A row that cannot be read gets an error in place of a key."""
     sources = list(dict.fromkeys(source for case in cases for source in case.sources))
-    large = [path for path in {s.path for s in sources} if _is_large_and_new(path, space.cache)]
-    space.jobs.map(partial(_hash_ahead, space.cache), large, "Hashing large slides")
+    moved = _moved_slides(sources, space.cache)
+    space.jobs.here().map(LargeSlide.inherit, moved, "Recognising moved slides", spread=True)
     fingerprints = {}
     with progress("Hashing files", len(sources)) as show:
         for done, source in enumerate(sources, 1):
@@ -71,7 +79,13 @@ def key_of_cases(cases: Iterable[Case], fingerprints: Fingerprints) -> str:
 
 
 def content_of(path: Path, cache: Cache) -> str:
-    """Hash a slide, with the other files that hold its pixels."""
+    """Hash a slide by what its copies share: all of its bytes, or a large one's mark."""
+    large = LargeSlide.at(path, cache)
+    return large.mark if large else hash_whole(path, cache)
+
+
+def hash_whole(path: Path, cache: Cache) -> str:
+    """Hash every byte of a slide, with the other files that hold its pixels."""
     return key_of([cache.digest(part) for part in (path, *companions(path))])
 
 
@@ -80,15 +94,20 @@ def identity_of(path: Path, cache: Cache) -> str:
     return key_of([content_of(file, cache) for file in Source(path).files()])
 
 
-def _is_large_and_new(path: Path, cache: Cache) -> bool:
-    with suppress(OSError):
-        return path.stat().st_size > _WORTH_A_WORKER and not cache.remembers(path)
-    return False
+def _moved_slides(sources: Sequence[Source], cache: Cache) -> list[LargeSlide]:
+    """Find the large slides whose earlier results may have been made under another name."""
+    moved = {}
+    for source in sources:
+        with suppress(SlideError, OSError):  # it is reported when the fingerprint is taken
+            for slide in _large_slides(source, source.files(), cache).values():
+                if slide.may_inherit():
+                    moved[slide.stamps] = slide
+    return list(moved.values())
 
 
-def _hash_ahead(cache: Cache, path: Path) -> None:
-    with suppress(OSError):  # it is reported when the fingerprint is taken
-        cache.digest(path)
+def _large_slides(source: Source, files: Sequence[Path], cache: Cache) -> dict[Path, LargeSlide]:
+    paths = filter(None, (*files, source.slide))
+    return {path: slide for path in paths if (slide := LargeSlide.at(path, cache))}
 
 
 def _stamps(source: Source) -> list[Stamp]:
@@ -108,6 +127,7 @@ def _fingerprint(source: Source, cache: Cache) -> Fingerprint:
         hashes = [content_of(path, cache) for path in files]
         contents = tuple(key_of(own, outline) for own in hashes)
         picture = (content_of(source.slide, cache),) if source.slide else ()
+        generations = tuple(s.generation() for s in _large_slides(source, files, cache).values())
     except SlideError as error:
         return Fingerprint("", error=str(error))
     except OSError as error:
@@ -116,8 +136,9 @@ def _fingerprint(source: Source, cache: Cache) -> Fingerprint:
         name = "it" if error.filename == str(source.path) else Path(error.filename).name
         return Fingerprint("", error=f"{name} cannot be read ({error.strerror}). Check the path")
     names = _telling_names(source, files)
-    key = keys.source(contents + picture, names, source.mpp, source.fallback_mpp)
-    return Fingerprint(key, contents, "", key_of(stamps), was_recent, identity=key_of(hashes))
+    versions = contents + picture + tuple(generation.key for generation in generations)
+    key = keys.source(versions, names, source.mpp, source.fallback_mpp)
+    return Fingerprint(key, contents, "", key_of(stamps), was_recent, key_of(hashes), generations)
 
 
 def _telling_names(source: Source, files: Sequence[Path]) -> list[str]:

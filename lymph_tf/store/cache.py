@@ -14,12 +14,13 @@ import xxhash
 
 from lymph_tf.store.atomic import remove_abandoned, writing
 
-Stage = Literal["digests", "shards", "features", "quick", "fits", "encoders", "tuning"]
+Stage = Literal["digests", "surveys", "shards", "features", "quick", "fits", "encoders", "tuning"]
 _STAGES: tuple[Stage, ...] = get_args(Stage)
 # The prefix keeps `clear` away from a user's own folders, such as `features`.
 STAGE_FOLDERS = {f"lymph-tf-{stage}" for stage in _STAGES}
 _WORTH_REMEMBERING = 4 * 2**20  # bytes; a smaller file is hashed faster than a memo is written
 _CLOCK_TICK = 2.0  # seconds: the coarsest file times in use, those of FAT and some shares
+_FINE_TICK = 0.05  # seconds: more than the tick of any file system that keeps fractions of a second
 
 
 def user_cache() -> Path:
@@ -60,6 +61,14 @@ class Stamp(NamedTuple):
         """Whether the file could be written again without its times showing it."""
         return time.time() - self.changed_ns / 1e9 <= _CLOCK_TICK
 
+    @property
+    def seconds_to_settle(self) -> float:
+        """How long to wait until a further write is sure to change the file's times."""
+        if not self.is_recent:
+            return 0
+        keeps_fractions = self.changed_ns % 10**9 != 0
+        return _FINE_TICK if keeps_fractions else _CLOCK_TICK
+
 
 @dataclass(frozen=True)
 class Cache:
@@ -81,7 +90,7 @@ class Cache:
         stamp = Stamp.of(path)
         if stamp.size < _WORTH_REMEMBERING:
             return hash_file(path)
-        memo = self._memo(path, stamp)
+        memo = self.entry("digests", key_of(str(path), *stamp))
         if memo.exists():
             return memo.read_text()
         was_recent = stamp.is_recent
@@ -90,13 +99,6 @@ class Cache:
             with writing(memo) as partial:
                 partial.write_text(digest)
         return digest
-
-    def remembers(self, path: Path) -> bool:
-        """Whether `digest` can answer without reading the file."""
-        return self._memo(path, Stamp.of(path)).exists()
-
-    def _memo(self, path: Path, stamp: Stamp) -> Path:
-        return self.entry("digests", key_of(str(path), *stamp))
 
     def sizes(self) -> Iterator[tuple[Stage, int, int]]:
         """Yield each stage that is present, with its number of entries and of bytes."""

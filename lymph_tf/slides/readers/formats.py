@@ -8,6 +8,7 @@ from pathlib import Path
 
 from lymph_tf.errors import SlideError
 from lymph_tf.slides.readers import dicom, vms
+from lymph_tf.slides.readers.read_log import logged_if_watched
 from lymph_tf.slides.readers.slide import Slide
 from lymph_tf.store.cache import STAGE_FOLDERS
 from lymph_tf.store.record import MARKER
@@ -26,6 +27,10 @@ _PHOTOGRAPH = re.compile(r"(.+?)[-_. ]+(label|macro|map|overview|thumb|thumbnail
 
 def open_slide(path: Path) -> Slide:
     """Open any supported file, for use in a `with` statement."""
+    return logged_if_watched(_open_with_its_reader(path), path)
+
+
+def _open_with_its_reader(path: Path) -> Slide:
     suffix = path.suffix.lower()
     try:
         with path.open("rb") as file:
