@@ -34,7 +34,6 @@ def _templates() -> jinja2.Environment:
     environment.filters |= {
         "percent": percent,
         "percent_beside": percent_beside,
-        "interval": interval,
         "inline": inline,
         "p_value": _p_value,
     }
@@ -43,12 +42,6 @@ def _templates() -> jinja2.Environment:
 
 def _p_value(p: float) -> str:
     return "" if math.isnan(p) else f"{p:.2g}" if p >= 1e-99 else "< 1e-99"
-
-
-def interval(score: dict[str, float | None]) -> str:
-    if score["value"] is None:
-        return "undefined"
-    return f"{score['value']:.2f} ({score['low']:.2f}–{score['high']:.2f})"
 
 
 def inline(image: bytes, kind: str) -> str:
