@@ -13,11 +13,15 @@ os.environ.update(OPENVINO_TELEMETRY_OPTOUT="1", NNCF_CI="1", HF_HUB_DISABLE_TEL
 
 __version__ = "0.1.0"
 
-_VERBS = "benchmark cache check demo embed evaluate explain fetch nuclei predict recipes sweep tile"
-_HOMES = {verb: f"workflows.{verb}" for verb in (*_VERBS.split(), "adapt", "compare", "train")} | {
+_VERBS = """
+    adapt benchmark cache check compare demo embed evaluate explain fetch nuclei predict recipes
+    reviews sweep tile train view
+"""
+_HOMES = {verb: f"workflows.{verb}" for verb in _VERBS.split()} | {
     "AttentionMIL": "nets.attention",
     "GatedAttention": "nets.attention",
     "InputError": "errors",
+    "Workbench": "viewer.server",
     "backbone": "nets.encoder",
     "count_nuclei": "slides.filters.cellularity",
     "draw_slide": "slides.synthetic",
@@ -31,6 +35,7 @@ __all__ = [
     "AttentionMIL",
     "GatedAttention",
     "InputError",
+    "Workbench",
     "adapt",
     "backbone",
     "benchmark",
@@ -51,10 +56,12 @@ __all__ = [
     "predict",
     "read_tiles",
     "recipes",
+    "reviews",
     "sweep",
     "tile",
     "tile_dataset",
     "train",
+    "view",
 ]
 
 if TYPE_CHECKING:
@@ -66,6 +73,7 @@ if TYPE_CHECKING:
     from lymph_tf.settings.loading import load_recipe
     from lymph_tf.slides.filters.cellularity import count_nuclei
     from lymph_tf.slides.synthetic import draw_slide
+    from lymph_tf.viewer.server import Workbench
     from lymph_tf.workflows.adapt import adapt
     from lymph_tf.workflows.benchmark import benchmark
     from lymph_tf.workflows.cache import cache
@@ -80,9 +88,11 @@ if TYPE_CHECKING:
     from lymph_tf.workflows.predict import predict
     from lymph_tf.workflows.read_tiles import read_tiles
     from lymph_tf.workflows.recipes import foundation_models, recipes
+    from lymph_tf.workflows.reviews import reviews
     from lymph_tf.workflows.sweep import sweep
     from lymph_tf.workflows.tile import tile
     from lymph_tf.workflows.train import train
+    from lymph_tf.workflows.view import view
 
 
 def __getattr__(name: str) -> Any:

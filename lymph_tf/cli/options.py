@@ -27,6 +27,10 @@ Inputs = Annotated[
     ),
 ]
 Out = Annotated[Path, Option("--out", "-o", help="The output folder.")]
+Answered = Annotated[Path, Argument(metavar="OUT", help="The folder that predict or train wrote.")]
+MovedSlides = Annotated[
+    Path | None, Option(metavar="DIR", help="Look here for slides that have been moved.")
+]
 Recipe = Annotated[
     str, Option(help="default, nhl-efficientnet, fl-resnet, dlbcl-mil or a YAML file.")
 ]

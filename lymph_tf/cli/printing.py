@@ -1,8 +1,12 @@
 """The short table at the end of a command."""
 
 import re
+import shlex
+import shutil
+import sys
 from collections import Counter
 from collections.abc import Iterable, Sequence
+from pathlib import Path
 from typing import TYPE_CHECKING
 
 import typer
@@ -79,6 +83,18 @@ def comparison(results: "Comparison") -> None:
     for text in (found.headline, *found.sentences, *(f"Note: {note}" for note in found.notes)):
         print(plain(text))
     print(plain(f"Report: {results.report}"))
+
+
+def view_command(out: Path, library: Path) -> None:
+    """Print the command that opens a batch for review, so that it can be pasted as it is."""
+    program = Path(sys.argv[0])
+    words = [sys.argv[0]]  # as in `.venv/bin/lymph-tf`, which `make demo` runs
+    if program.suffix == ".py":
+        words = [sys.executable, "-m", "lymph_tf"]
+    elif shutil.which(program.name) == sys.argv[0]:
+        words = [program.name]
+    print("To look at the slides and review the cases, run:")
+    print(plain(shlex.join([*words, "view", str(out), "--library", str(library)])))
 
 
 def _finish(results: "Results") -> None:

@@ -9,7 +9,6 @@ import numpy as np
 from lymph_tf.errors import SlideError
 from lymph_tf.extraction.extracted import ExtractedCase, ExtractedSlide, KeptTile
 from lymph_tf.model.bundle import Bundle
-from lymph_tf.report.answer import Tested as Tested
 from lymph_tf.report.case_record import CaseRecord, EvidenceTile, SlideMap
 from lymph_tf.report.overlays import Canvas, to_png
 from lymph_tf.report.pages import write_page

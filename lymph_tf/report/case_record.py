@@ -8,6 +8,7 @@ import numpy as np
 from lymph_tf.extraction.extracted import ExtractedSlide
 from lymph_tf.inference.results import CaseResult
 from lymph_tf.model.bundle import Bundle
+from lymph_tf.model.decision import LEAST_FAMILIAR_SHARE, tiles_with_a_say
 from lymph_tf.report.answer import Answer, Tested, describe
 from lymph_tf.report.layers import Layer, TileMarks, dropped_layer, score_layers, unfamiliar_layer
 from lymph_tf.report.record_files import WORKBENCH, load_arrays, save_record
@@ -51,19 +52,15 @@ def record_case(
 ) -> tuple[CaseRecord, list[SlideMap]]:
     """Gather what is shown of a case, and a map for each of its slides."""
     case, classes = result.case, result.rule.classes
-    maps, words = _maps(result), result.pooling.wording
-    layers = score_layers(classes, words, not result.familiar.all()) if result.pooled else []
-    if result.pooled and result.rule.max_tile_distance is not None:
-        layers.append(unfamiliar_layer(result.familiar))
     record = CaseRecord(
         id=case.id,
         classes=classes,
         answer=describe(result, bundle, tested),
         slides=[SlideRecord.of(slide, bundle.facts.recipe.tile) for slide in case.slides],
-        layers=[*layers, dropped_layer(case.counts())],
+        layers=[*_score_layers(result), dropped_layer(case.counts())],
         evidence=_evidence(result),
     )
-    return record, maps
+    return record, _maps(result)
 
 
 def save_case(path: Path, record: CaseRecord, maps: list[SlideMap]) -> None:
@@ -81,18 +78,32 @@ def load_map(path: Path, slide: int) -> SlideMap:
     return SlideMap(marks, arrays[f"{slide}.overview"].tobytes())
 
 
+def _score_layers(result: CaseResult) -> list[Layer]:
+    if not result.pooled:
+        return []
+    layers = score_layers(
+        result.rule.classes, result.pooling.wording, not result.pooled.has_say.all()
+    )
+    if result.rule.max_tile_distance is None:
+        return layers
+    # The first layer is the one that shows, and classes mean little on unfamiliar tissue.
+    if result.familiar.mean() < LEAST_FAMILIAR_SHARE:
+        return [unfamiliar_layer(result.familiar), *layers]
+    return [*layers, unfamiliar_layer(result.familiar)]
+
+
 def _maps(result: CaseResult) -> list[SlideMap]:
     shown_as, heat = result.tile_classes(), np.zeros((0, len(result.rule.classes)))
     if result.pooled:
         heat = result.pooling.heat(result.pooled)
     heat = np.round(255 * np.nan_to_num(heat).clip(0, 1)).astype(np.uint8)
-    familiar = result.familiar
+    scores = shown_as.astype(np.uint16), heat, result.familiar, tiles_with_a_say(result.familiar)
     maps, start = [], 0
     for slide in result.case.slides:
         span = slice(start, start + len(slide.kept))
         tiles = new_tiles(0) if slide.error else slide.survey.tiles
         tissue = tiles[tiles["verdict"] != Verdict.BACKGROUND]
-        marks = TileMarks(tissue, shown_as[span].astype(np.uint16), heat[span], familiar[span])
+        marks = TileMarks(tissue, *(values[span] for values in scores))
         maps.append(SlideMap(marks, slide.survey.overview if _has_picture(slide) else b""))
         start = span.stop
     return maps

@@ -20,7 +20,7 @@ DROPPED: dict[Verdict, Colour] = {
     Verdict.CORRUPT: (220, 0, 0),
     Verdict.IMMUNOSTAIN: (204, 121, 167),
 }
-UNFAMILIAR: Colour = (25, 25, 25)
+UNFAMILIAR: Colour = (105, 105, 105)
 KEPT: Colour = (0, 158, 115)
 _HEAT = np.array([(33, 76, 196), (120, 180, 240), (245, 245, 200), (250, 150, 80), (200, 20, 30)])
 

@@ -33,6 +33,13 @@ class TileMarks:
     shown_as: Array  # the number of its class
     heat: Array  # from 0 to 255, for each class
     familiar: Array
+    has_say: Array  # the familiar tiles, or all if the case has none
+
+    @classmethod
+    def of_judged(cls, tiles: Tiles, shown_as: Array, heat: Array) -> "TileMarks":
+        """Mark tiles of which every kept one is familiar."""
+        every = np.ones(len(shown_as), bool)
+        return cls(tiles, shown_as, heat, every, every)
 
     @property
     def kept(self) -> Array:
@@ -42,30 +49,30 @@ class TileMarks:
     def colours(self, layer: str) -> Array:
         """Return each tile's RGBA on a layer. It is transparent if the layer passes it over."""
         table = np.zeros((len(self.tiles), 4), np.uint8)
-        judged, set_aside = self.kept[self.familiar], self.kept[~self.familiar]
+        judged = self.kept[self.has_say]
         if layer == _DROPPED:
             for verdict, colour in DROPPED.items():
                 table[self.tiles["verdict"] == verdict] = (*colour, 255)
             return table
-        if layer in (_UNFAMILIAR, _CLASSES):
-            table[set_aside] = (*UNFAMILIAR, 255)
         if layer == _UNFAMILIAR:
+            table[self.kept[~self.familiar]] = (*UNFAMILIAR, 255)
             return table
         if layer == _CLASSES:
             palette = np.array([class_colour(number) for number in range(self.heat.shape[1])])
-            table[judged, :3] = palette[self.shown_as[self.familiar]]
+            table[self.kept] = (*UNFAMILIAR, 255)
+            table[judged, :3] = palette[self.shown_as[self.has_say]]
         else:
-            table[judged, :3] = heat(self.heat[self.familiar, int(layer.removeprefix(_HEAT))] / 255)
+            table[judged, :3] = heat(self.heat[self.has_say, int(layer.removeprefix(_HEAT))] / 255)
         table[judged, 3] = 255
         return table
 
 
 def score_layers(
-    classes: Sequence[str], words: Wording, any_unfamiliar: bool = False
+    classes: Sequence[str], words: Wording, any_set_aside: bool = False
 ) -> list[Layer]:
     """List the layers of a case that was scored: each tile's class, and a heatmap for each."""
     swatches = {name: css(class_colour(number)) for number, name in enumerate(classes)}
-    if any_unfamiliar:
+    if any_set_aside:
         swatches["unfamiliar, with no say"] = css(UNFAMILIAR)
     ends = words.coolest, words.hottest
     return [Layer(_CLASSES, "Class of each tile", swatches)] + [

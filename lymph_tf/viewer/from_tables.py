@@ -86,7 +86,7 @@ def _case(
         own["view"] = own["box"]
         heat = np.round(255 * scores[rows[slide]] / hottest).astype(np.uint8)
         shown_as = scores[rows[slide]].argmax(axis=1)
-        return SlideMap(TileMarks(own, shown_as, heat, np.ones(len(own), bool)), b"")
+        return SlideMap(TileMarks.of_judged(own, shown_as, heat), b"")
 
     if words.tile_column != "p":  # attention says how much a tile counts, not for which class
         layers = layers[1:]

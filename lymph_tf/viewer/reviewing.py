@@ -74,7 +74,7 @@ class Reviewer:
     def worklist(self) -> list[ListedCase]:
         """List the cases, the doubtful first. A blind list's order tells nothing."""
         self.desk.history.refresh()
-        cases = list(self.desk.cases.values())
+        cases = sorted(self.desk.cases.values(), key=lambda case: case.key)
         if not self.blind:
             cases.sort(key=lambda c: (_DOUBT[c.record.answer.status], c.record.answer.support))
         return [self.listed(case) for case in cases]

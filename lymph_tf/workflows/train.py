@@ -12,8 +12,11 @@ from lymph_tf.extraction.extracted import by_case
 from lymph_tf.extraction.fingerprints import Fingerprints, take_fingerprints
 from lymph_tf.jobs.progress import log
 from lymph_tf.jobs.workspace import Workspace
-from lymph_tf.report.case_page import Tested
+from lymph_tf.report.answer import Tested
+from lymph_tf.report.library_file import write_library
+from lymph_tf.report.record_files import WORKBENCH
 from lymph_tf.report.score_pages import RunDetails, write_run_page
+from lymph_tf.report.sites import write_sites
 from lymph_tf.report.tables import TILES, read_csv, write_csv
 from lymph_tf.settings.loading import Overrides, RecipeLike, recipe_text
 from lymph_tf.store.output import Output
@@ -29,7 +32,7 @@ from lymph_tf.workflows.options import TrainingOptions, verb
 from lymph_tf.workflows.results import Run
 
 _TABLES = ["cases.csv", TILES, "splits.csv", "metrics.json", "recipe.yaml", "methods.md"]
-_FOLDERS = ["model", "report", "qupath"]
+_FOLDERS = ["model", "report", "qupath", WORKBENCH]
 
 
 @verb
@@ -95,6 +98,9 @@ def _write_run(staged: Path, plan: Plan, fingerprints: Fingerprints, space: Work
         if fold.fit.logs.exists():
             shutil.copytree(fold.fit.logs, staged / "tensorboard" / f"fold-{number}")
     write_batch_facts(staged, models.saved.bundle, summaries)
+    write_sites(staged, plan.cases)
+    labels = {case.id: case.label for case in plan.cases}
+    write_library(staged, by_case(plan.cases, models.saved.slides), labels, models.saved.bundle)
 
     record = record_training(
         cohort, models, [f for case in summaries for f in case.failures], space

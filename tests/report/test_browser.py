@@ -6,7 +6,7 @@ import shutil
 import numpy as np
 import pytest
 from browser import drag, fits_the_window, line, photograph
-from helpers import once, tissue, write_sheet, write_tiff
+from helpers import once, tissue, write_bag, write_sheet, write_tiff
 from PIL import ImageColor
 from reviewing import MODEL
 from skimage.color import rgb2hsv
@@ -14,6 +14,23 @@ from skimage.color import rgb2hsv
 import lymph_tf
 
 HOSTILE = ['<img src=x onerror="console.error(1)">', "=1+1", "../../escape", "007"]
+LONG_NAMES = [
+    "Angioimmunoblastic T-cell lymphoma",
+    "Chronic lymphocytic leukaemia/small lymphocytic lymphoma",
+    "Diffuse large B-cell lymphoma, not otherwise specified",
+    "Lymphoplasmacytic lymphoma",
+    "Nodular lymphocyte predominant Hodgkin lymphoma",
+    "Reactive follicular hyperplasia",
+]
+RIGHT_EDGE = """Math.max(...[...document.querySelectorAll("table")].map(
+    table => table.getBoundingClientRect().right))"""
+LINES_OF_A_WORD = """word => Math.max(...[...document.querySelectorAll("td, b")].flatMap(cell => {
+    const text = cell.firstChild, at = text?.data?.indexOf(word) ?? -1, range = new Range();
+    if (at < 0) return [];
+    range.setStart(text, at);
+    range.setEnd(text, at + word.length);
+    return range.getClientRects().length;
+}))"""
 
 
 @pytest.fixture(scope="session")
@@ -125,23 +142,34 @@ def test_an_evidence_tile_is_marked_in_its_place_named_apart_and_enlarged(any_pa
         page.keyboard.press("Escape")
 
 
-def test_long_class_names_fit_a_tablet_and_no_word_is_broken(any_page, batch, tmp_path):
-    names = ("follicular", "large-cell", "small-cell")
-    report = shutil.copytree(batch.folder / "report", tmp_path / "report")
-    for path in (report / "index.html", next(report.glob("cases/two*"))):
-        text = path.read_text()
-        for name in names:
-            text = text.replace(name, "Nodular lymphocyte predominant angioimmunoblastic lymphoma")
-        path.write_text(text)
-        any_page.goto(path.as_uri())
-        assert fits_the_window(any_page)
-        broken = """() => [...document.querySelectorAll("td, th")].some(cell => {
-            const text = cell.firstChild, at = text?.data?.indexOf("angioimmunoblastic") ?? -1;
-            const word = new Range();
-            if (at >= 0) word.setStart(text, at), word.setEnd(text, at + 18);
-            return word.getClientRects().length > 1;
-        })"""
-        assert not any_page.evaluate(broken)
+@pytest.fixture(scope="session")
+def six_classes(shared):
+    """A run on feature files of six classes with long names, which has predicted them too."""
+
+    def make(folder):
+        random, rows = np.random.default_rng(0), []
+        for number in range(36):
+            features = random.normal(size=(12, 8)) + 3 * np.eye(8)[number % 6]
+            path = write_bag(folder / f"{number}.h5", features)
+            rows.append((f"S24-{number:04}", path, LONG_NAMES[number % 6]))
+        sheet = write_sheet(folder / "a.csv", rows)
+        run = lymph_tf.train(sheet, folder / "run", set={"split.folds": 2}, workers=1)
+        lymph_tf.predict(run.model, sheet, folder / "out", workers=1)
+
+    return once(shared / "six", make)
+
+
+@pytest.mark.parametrize(("media", "width"), [("screen", 768), ("print", 700)])
+def test_six_long_class_names_fit_a_tablet_and_paper_with_no_word_broken(
+    page, six_classes, media, width
+):
+    page.set_viewport_size({"width": width, "height": 1000})
+    page.emulate_media(media=media)
+    report = six_classes / "out/report"
+    for path in (report / "index.html", next(report.glob("cases/*"))):
+        page.goto(path.as_uri())
+        assert page.evaluate(RIGHT_EDGE) <= width and fits_the_window(page)
+        assert page.evaluate(LINES_OF_A_WORD, "Angioimmunoblastic") == 1
 
 
 def test_maps_show_their_cases_status_link_both_ways_and_travel_with_the_report(

@@ -109,7 +109,7 @@ class Stage {
   #mark(number, box, spot, onSpot) {
     const line = {color: "#111", weight: 2, dashArray: spot.supports ? null : "6 4", fill: false, interactive: false};
     const label = element("b", {className: `number ${spot.supports ? "" : "against"}`}, number + 1);
-    const icon = L.divIcon({html: label, className: "", iconSize: [20, 18], iconAnchor: [0, 18]});
+    const icon = L.divIcon({html: label, className: "", iconSize: [20, 18], iconAnchor: [0, 0]});
     L.rectangle(toBounds(box), line).addTo(this.#marks);
     L.marker(toPoint(box), {icon, keyboard: false}).on("click", () => onSpot(number)).addTo(this.#marks);
   }

@@ -36,7 +36,9 @@ async function showCase(view) {
     remember(control);
     control.addEventListener("input", () => stage.showOverlay());
   }
-  byId("picture").replaceChildren(...view.pictures.map(({title}, value) => element("option", {value}, title)));
+  const place = number => view.pictures.length > 1 ? `${number + 1} of ${view.pictures.length}: ` : "";
+  byId("picture").replaceChildren(...view.pictures.map(({title}, value) => element("option", {value}, place(value) + title)));
+  if (!isSame) outlines.show([], false);
   form.show(view, worklist.diagnoses);
   if (!isSame) byId("evidence").replaceChildren();
   byId("evidence").hidden = !view.evidence.length;
