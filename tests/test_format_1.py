@@ -31,6 +31,7 @@ def test_a_voting_bundle_gives_its_answers_exported_and_in_keras(tmp_path):
     expected = json.loads((STORED / "expected.json").read_text())
     found = lymph_tf.predict(STORED / "model", IMAGE, tmp_path, mpp=0.5)
     assert found.cases.filter(regex="^p_").iloc[0].to_dict() == pytest.approx(expected, abs=1e-4)
+    assert found.cases["error_bound"].isna().all() and found.tiles["familiar"].all()
 
     encoder, head = lymph_tf.load_keras(STORED / "model")
     logits = head(encoder(pixels_of(IMAGE))).numpy() / temperature(STORED / "model")

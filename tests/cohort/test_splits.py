@@ -6,7 +6,8 @@ from hypothesis import strategies as st
 
 from lymph_tf import InputError
 from lymph_tf.cohort.cases import Case
-from lymph_tf.cohort.splits import Split, make_splits
+from lymph_tf.cohort.examples import Example
+from lymph_tf.cohort.splits import Split, inner_folds, make_splits
 from lymph_tf.settings.schema import SplitSettings
 
 
@@ -39,10 +40,26 @@ def test_repeated_hold_outs_have_the_stated_shares_and_differ():
     assert len(set(splits)) == 3
 
 
-def test_sites_can_be_kept_apart():
-    for split in make_splits(cohort([9, 9]), SplitSettings(folds=3, by="site"), 0):
-        test, train = ({int(c[2:]) % 3 for c in ids} for ids in (split.test, split.train))
-        assert len(test) == 1 and not test & train
+@pytest.mark.parametrize("method", ["kfold", "holdout"])
+def test_sites_are_kept_apart_in_every_set_with_even_classes(method):
+    cases = [Case(f"{n}", (), "ab"[n // 5 % 2], f"site{n // 5}") for n in range(200)]
+    how = SplitSettings(folds=5, method=method, by="site", validation=0.15)
+    splits = make_splits(cases, how, 0)
+    assert len(set(splits)) == 5
+    for split in splits:
+        sites = [{int(c) // 5 for c in ids} for ids in split.sets().values()]
+        assert sum(map(len, sites)) == 40 and all(sites)
+        assert Counter(site % 2 for site in sites[2]) == {0: 4, 1: 4}
+
+
+def test_inner_folds_keep_sites_whole_unless_a_class_has_only_one():
+    def folds(sites):
+        return inner_folds([Example(n % 2, 1, (), site=sites(n)) for n in range(48)], 0)
+
+    apart = folds(lambda n: f"site{n % 6}")
+    assert apart.across_sites and all(len(set(apart.folds[n::6])) == 1 for n in range(6))
+    stuck = folds(lambda n: f"site{n % 6}" if n % 2 else "only")
+    assert not stuck.across_sites and len(set(stuck.folds[::2])) == 10
 
 
 def test_the_sheets_own_split_is_used_and_checked():

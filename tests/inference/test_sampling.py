@@ -6,9 +6,9 @@ import numpy as np
 import pytest
 
 from lymph_tf.inference.sampling import Drawn, draw_until_settled
-from lymph_tf.model.decision import needs_triage, reasons_for_review
+from lymph_tf.model.decision import form_opinion, needs_triage, reasons_for_review
 from lymph_tf.model.pooling import POOLINGS, pool
-from lymph_tf.model.pooling.betting import proven_sign
+from lymph_tf.model.pooling.betting import lower_bounds, proven_sign
 from lymph_tf.model.rule import Rule
 
 TRIALS = int(os.environ.get("LYMPH_TF_TRIALS", "20"))
@@ -18,15 +18,16 @@ RULES = {
     "leader": RULE.changed(case_threshold=0),
     "triage": RULE.changed(triage_class="c", triage_threshold=0.1),
 }
+STAKES = np.array([0.01, 0.02, 0.04, 0.08, 0.15, 0.3, 0.5, 0.7, 0.9])
 SURE = np.vstack([9 * np.eye(3), np.full(3, np.nan)])  # a tile of each class, and a dropped one
 
 
 def outcome(outputs, rule):
     """The class that is called, if any, and whether triage flags the case."""
-    pooled = pool(outputs[~np.isnan(outputs[:, 0])], rule)
-    return None if reasons_for_review(pooled, 0, rule) else pooled.winner, needs_triage(
-        pooled, rule
-    )
+    kept = outputs[~np.isnan(outputs[:, 0])]
+    opinion = form_opinion(kept, np.zeros(len(kept)), rule)
+    call = None if reasons_for_review(opinion, rule) else opinion.pooled.winner
+    return call, needs_triage(opinion.pooled, rule)
 
 
 def tiles_read(outputs, rule):
@@ -73,9 +74,8 @@ def test_a_clear_vote_settles_early():
 
 def test_a_unanimous_vote_settles_exactly_when_the_stated_bound_allows():
     """Worked by hand. Six conditions, each with two signs, share an error of 0.1%."""
-    stakes = np.array([0.01, 0.02, 0.04, 0.08, 0.15, 0.3, 0.5, 0.7, 0.9])
     # A vote for the leader wins 0.4 against a threshold of 0.6, where another would lose 0.6.
-    needed = next(n for n in range(99) if np.mean((1 + stakes * 0.4 / 0.6) ** n) >= 12 / 0.001)
+    needed = next(n for n in range(99) if np.mean((1 + STAKES * 0.4 / 0.6) ** n) >= 12 / 0.001)
     settled = [POOLINGS["vote"].is_settled(SURE[[0] * n], 10**9, RULE) for n in range(1, 99)]
     assert settled.index(True) + 1 == needed == 25
 
@@ -87,3 +87,30 @@ def test_a_wrong_sign_is_proven_no_more_often_than_alpha_however_often_one_looks
         drawn = random.permutation(values)
         wrong += any(proven_sign(drawn[:n], (-1, 1), 400, 0.2) == 1 for n in range(5, 400, 15))
     assert 0 < wrong <= 0.1 * 300  # each sign has half of alpha
+
+
+@pytest.mark.parametrize("name", ["mean", "top"])
+def test_a_pooled_logit_settles_early_when_it_is_clear_and_not_when_it_is_close(name):
+    rule = Rule(pooling=name, reported_as={"a": "a", "b": "b"}, case_threshold=0.8, logit_limit=4.0)
+    random = np.random.default_rng(0)
+    clear = random.normal((0, 5), 1, (4000, 2))
+    count = tiles_read(clear, rule)
+    assert count < 600 and outcome(clear[:count], rule) == outcome(clear, rule) == (1, False)
+
+    # With this shift the whole case lies just over its threshold, and half of its samples under.
+    odds = pool(clear, rule).probabilities
+    close = rule.changed(shift=(np.log(odds[1] / odds[0]) - np.log(4.01), 0.0))
+    assert outcome(clear, close)[0] == 1 and tiles_read(clear[:1500], close) == 1500
+
+
+def test_the_bound_on_a_mean_fails_no_more_often_than_alpha_and_is_close():
+    random = np.random.default_rng(0)
+    population = random.beta(0.3, 0.6, 5000)
+    samples = np.column_stack([random.choice(population, 200, replace=False) for _ in range(500)])
+    bounds = lower_bounds(samples, 0.2)
+    assert np.mean(bounds > population.mean()) <= 0.2
+    assert np.median(bounds) > population.mean() - 0.08
+
+    # By hand: after twenty values of 1, bets against the bound have grown a thousandfold.
+    bound = lower_bounds(np.ones((20, 1)), 0.001)[0]
+    assert 1000 <= np.mean((1 + STAKES * (1 / bound - 1)) ** 20) < 1050

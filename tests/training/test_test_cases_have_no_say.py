@@ -24,7 +24,7 @@ def test_changing_a_folds_test_labels_changes_neither_its_model_nor_its_threshol
 
     # Stratified folds follow the labels, so they are held fixed here.
     folds = [fold(IDS[:12]), fold(IDS[12:24])]
-    monkeypatch.setattr("lymph_tf.training.plan.make_splits", lambda *_: folds)
+    monkeypatch.setattr("lymph_tf.training.splitting.make_splits", lambda *_: folds)
     random = np.random.default_rng(0)
     for number, case_id in enumerate(IDS):
         bag = random.normal(size=(20, 6)) + random.normal(number % 2, 0.4, 6)

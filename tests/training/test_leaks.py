@@ -1,0 +1,94 @@
+import json
+import shutil
+
+import numpy as np
+import pytest
+import tifffile
+from helpers import KINDS, SMALL, TUNED, square, tissue, write_geojson, write_sheet, write_tiff
+
+import lymph_tf
+
+WITH_REGIONS = ("case_id", "path", "label", "regions", "region")
+
+
+def signs(results):
+    return json.loads((results.folder / "report/batch.json").read_text())["trained_on"]
+
+
+@pytest.fixture
+def cores(tmp_path):
+    write_tiff(tmp_path / "tma.tif", tissue())
+    shapes = [
+        ([square(x, 0, 192)], {"objectType": "tmaCore", "name": name})
+        for name, x in (("A1", 0), ("A2", 192), ("again", 20))
+    ]
+    write_geojson(tmp_path / "cores.geojson", *shapes)
+
+    def rows(*listed):
+        return [
+            (case_id, "tma.tif", "x", "cores.geojson" if region else "", region)
+            for case_id, region in listed
+        ]
+
+    return lambda *listed: write_sheet(tmp_path / "a.csv", rows(*listed), WITH_REGIONS)
+
+
+@pytest.mark.parametrize(
+    ("other", "leaks"), [("a1", True), ("", True), ("again", True), ("A2", False)]
+)
+def test_one_core_cannot_pass_under_two_cases_however_it_is_named(cores, other, leaks, small):
+    with pytest.raises(lymph_tf.InputError) as raised:  # in any case for its one class
+        lymph_tf.check(cores(("p", "A1"), ("q", other)), set=small)
+    assert ("Keep it under one case" in str(raised.value)) == leaks
+
+
+def test_tissue_that_a_case_lists_twice_counts_once(vote_run, cores, tmp_path):
+    def tiles(name, inputs):
+        return lymph_tf.predict(vote_run.model, inputs, tmp_path / name, mpp=0.5).cases["n_tiles"][
+            0
+        ]
+
+    assert tiles("cores", cores(("p", "A1"), ("p", "a1"), ("p", "A2"))) == 18
+    assert tiles("whole", cores(("p", "A1"), ("p", ""))) == 96
+    (patches := tmp_path / "patches").mkdir()
+    for name in ("one.tif", "one (copy).tif"):
+        shutil.copy(tmp_path / "tma.tif", patches / name)
+    write_tiff(patches / "two.tif", tissue()[:64, :64])
+    sheet = write_sheet(tmp_path / "b.csv", [("p", "patches", ""), ("p", "tma.tif", "")])
+    assert tiles("copies", sheet) == 97
+
+
+def test_a_slide_saved_again_is_recognised_and_a_shared_id_is_only_that(
+    vote_run, sheet, new, tmp_path
+):
+    pixels = tifffile.imread(sheet.with_name("follicular1.tif"))
+    again = write_tiff(tmp_path / "again.tif", np.rot90(pixels), compression="jpeg")
+    rows = [("saved again", again, ""), ("follicular2", new / "follicular.tif", "")]
+    rows += [(kind, new / f"{kind}.tif", "") for kind in KINDS[::2]]
+    found = lymph_tf.predict(
+        vote_run.model, write_sheet(tmp_path / "a.csv", rows), tmp_path / "out"
+    )
+    assert signs(found) == {"saved again": "same picture", "follicular2": "same id"}
+
+
+def test_cases_that_the_starting_weights_saw_are_never_tested_and_never_forgotten(
+    tuned_run, sheet, tmp_path
+):
+    seen = set(tuned_run.splits.query("set != 'test'")["case_id"])
+    settings = SMALL | {"model.backbone": "resnet18", "model.weights": tuned_run.model}
+    with pytest.raises(lymph_tf.InputError, match=f"trained on {len(seen)} of these cases"):
+        lymph_tf.check(sheet, set=settings)
+
+    repeated, forgotten, *_ = sorted(case_id for case_id in seen if "follicular" in case_id)
+    rows = [("renamed", sheet.with_name(f"{repeated}.tif"), "follicular")]
+    for kind in KINDS[:2]:
+        for seed in range(11, 14):
+            lymph_tf.draw_slide(tmp_path / f"{kind}{seed}.tif", kind, seed, (384, 320))
+            rows.append((f"{kind}{seed}", f"{kind}{seed}.tif", kind))
+    settings = TUNED | {"model.weights": tuned_run.model, "train.epochs": 1}
+    run = lymph_tf.train(
+        write_sheet(tmp_path / "a.csv", rows), tmp_path / "run", recipe="fl-resnet", set=settings
+    )
+    assert run.splits.query("case_id == 'renamed'")["set"].tolist() == ["train"]
+    found = lymph_tf.predict(run.model, sheet.with_name(f"{forgotten}.tif"), tmp_path / "out")
+    assert signs(found) == {forgotten: "same file"}
