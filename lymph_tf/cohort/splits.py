@@ -55,8 +55,9 @@ def make_splits(cases: Sequence[Case], settings: SettledSplit, seed: int) -> lis
         rest = [case for case in cases if case.id not in test]
         validation = {case.id for case in rest if case.split == "validation"}
         if settings.validation != "auto" and not validation:
-            share = settings.validation * len(cases) / max(1, len(rest))
-            validation = _validation_by_site(rest, share, seed)
+            if settings.by != "case":
+                share = settings.validation * len(cases) / max(1, len(rest))
+                validation = _validation_by_site(rest, share, seed)
             validation = validation or _draw(rest, sizes, settings.validation, 1, random)
         train = [case for case in rest if case.id not in validation]
         counts = Counter(case.label for case in train)

@@ -8,6 +8,7 @@ from lymph_tf.errors import SlideError
 from lymph_tf.extraction.extract import make_features
 from lymph_tf.extraction.extracted import ExtractedCase, ExtractedSlide, by_case
 from lymph_tf.extraction.fingerprints import Fingerprints
+from lymph_tf.inference.sampling import stored_samples
 from lymph_tf.inference.tile_filter import embedding_of
 from lymph_tf.jobs.workspace import Workspace
 from lymph_tf.model.bundle import Bundle
@@ -21,7 +22,9 @@ def cases_to_explain(
 ) -> list[ExtractedCase]:
     """Return the features that `predict` uses, and embed patches that are too small for it."""
     embedding = embedding_of(bundle)
-    slides = make_features(fingerprints, embedding, space)
+    slides = stored_samples(cases, fingerprints, bundle, space)
+    unread = {source: own for source, own in fingerprints.items() if source not in slides}
+    slides |= make_features(unread, embedding, space)
     settings = embedding.tiling.settings
     lenient = settings.changed(min_cover=min(settings.min_cover, _SMALLEST_PATCH))
     embedding = replace(embedding, tiling=replace(embedding.tiling, settings=lenient))

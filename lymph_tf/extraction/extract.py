@@ -1,6 +1,6 @@
 """Per-slide work: from a sheet row to a shard of tiles, or to their features."""
 
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
@@ -21,7 +21,7 @@ from lymph_tf.slides.colour.augment import augment
 from lymph_tf.slides.features import FeatureKind, feature_kind, survey_features, write_features
 from lymph_tf.slides.readers.slide import Pixels
 from lymph_tf.slides.source import Source
-from lymph_tf.slides.tiles.tiler import Tiler
+from lymph_tf.slides.tiles.tiler import Tile, Tiler
 from lymph_tf.store import keys
 from lymph_tf.store.atomic import building
 from lymph_tf.store.cache import Cache, key_of
@@ -40,11 +40,6 @@ class View:
     @property
     def key(self) -> str:
         return keys.view(self.settings, self.seed, self.number)
-
-    def applied(self, tiles: Iterator[Pixels], fingerprint: Fingerprint) -> Iterator[Pixels]:
-        """Augment a slide's tiles. Only its content, never its name, picks the changes."""
-        random = np.random.default_rng(int(key_of(self.key, fingerprint.contents), 16))
-        return (augment(tile, self.settings, random) for tile in tiles)
 
 
 @dataclass(frozen=True)
@@ -66,6 +61,13 @@ class Embedding:
             return keys.given_features(fingerprint.key)
         tiles = keys.tiles(fingerprint.key, self.tiling.key)
         return keys.features(tiles, self.encoder.key, self.view.key if self.view else None)
+
+    def seen(self, tile: Tile, fingerprint: Fingerprint) -> Pixels:
+        """Return a tile as the encoder gets it. Its place and its slide's content pick a view."""
+        if not self.view:
+            return tile.pixels
+        seed = int(key_of(self.view.key, fingerprint.contents[0], tile.number), 16)
+        return augment(tile.pixels, self.view.settings, np.random.default_rng(seed))
 
     def mismatch(self, source: Source) -> str:
         """Say why a row cannot give these features; empty if it can."""
@@ -142,9 +144,7 @@ def _write_features(embedding: Embedding, slide: ExtractedSlide, folder: Path) -
         return
     with Tiler(slide.source, embedding.tiling.settings) as tiler:
         encoder = run_encoder(embedding.encoder, len(tiler.candidates))
-        tiles: Iterator[Pixels]
-        tiles = (tile.pixels for tile in embedding.tiling.tiles(tiler, tiler.candidates))
-        if embedding.view:
-            tiles = embedding.view.applied(tiles, slide.fingerprint)
+        kept = embedding.tiling.tiles(tiler, tiler.candidates)
+        tiles = (embedding.seen(tile, slide.fingerprint) for tile in kept)
         write_features(folder / FEATURES, encoder.stream(tiles), embedding.kind)
         tiler.survey().save(folder)

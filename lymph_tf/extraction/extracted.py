@@ -33,6 +33,7 @@ class ExtractedSlide:
     folder: Path
     error: str = ""
     lacks_scale: bool = False
+    is_unsettled: bool = False  # whether it is part of a sample that did not settle its case
     name: str = ""  # for its output files; unique in the batch
     file_title: str = ""  # for readers: its file's name, with the folders that tell it apart
 

@@ -13,7 +13,14 @@ from lymph_tf.extraction.encoders import run_encoder, with_features
 from lymph_tf.extraction.extracted import ExtractedCase, ExtractedSlide
 from lymph_tf.inference.results import CaseResult, SlideResult
 from lymph_tf.model.bundle import Bundle, Net
-from lymph_tf.model.decision import TOO_LITTLE, Opinion, form_opinion, objection, reasons_for_review
+from lymph_tf.model.decision import (
+    TOO_LITTLE,
+    UNSETTLED,
+    Opinion,
+    form_opinion,
+    objection,
+    reasons_for_review,
+)
 from lymph_tf.model.familiarity import Reference
 from lymph_tf.slides.features import FeatureKind, read_chunks
 from lymph_tf.slides.filters.quality import Verdict
@@ -106,6 +113,8 @@ class Predictor:
         slides = [self._slide(slide, span, scores, opinion) for slide, span in case.spans()]
         objections = dict.fromkeys(slide.objection for slide in slides if slide.objection)
         reasons = [*reasons_for_review(opinion, self.rule), *objections, *case.failures]
+        if not reasons and any(slide.is_unsettled for slide in case.slides):
+            reasons = [UNSETTLED]
         return CaseResult(case, self.rule, reasons, opinion, slides)
 
     def _slide(

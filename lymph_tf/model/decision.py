@@ -14,6 +14,7 @@ TOO_LITTLE = "too little tissue"
 UNFAMILIAR = "unfamiliar tissue"
 UNSURE = "low confidence"
 NO_BOUND = "no bound on wrong calls"
+UNSETTLED = "sample not settled"
 UNFAMILIAR_SLIDE = "an unfamiliar slide"
 SLIDES_DISAGREE = "slides disagree"
 LEAST_FAMILIAR_SHARE = 0.5  # with less, what was set aside may well be the disease

@@ -148,6 +148,7 @@ class TrainSettings(Section):
     shrinkage: OrAuto[Rate] = "auto"
     balance: bool = True
     max_tiles_per_case: OrNone[OrAuto[Count]] = "auto"
+    sample: Annotated[Count | Literal["auto", "all"], BeforeValidator(_lower)] = "auto"
     views: int = Field(default=0, ge=0, le=32)
     augment: AugmentSettings = AugmentSettings()
 

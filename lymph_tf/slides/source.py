@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Self
 
 from lymph_tf.errors import ScaleError, SlideError
 from lymph_tf.settings.schema import MIN_MPP, TileSettings
-from lymph_tf.settings.settled import SettledTiles
+from lymph_tf.settings.settled import Scale, SettledTiles
 from lymph_tf.slides.readers.formats import FEATURES, find_images, open_slide
 from lymph_tf.slides.readers.slide import Box, Slide
 
@@ -143,6 +143,11 @@ class Extent:
     height: float
     files: int
     notes: tuple[str, ...]
+
+    def grid_tiles(self, scale: Scale) -> int:
+        """Count the tiles that its files have room for, glass and all."""
+        across, down = (max(1, int(s / scale.microns + 0.01)) for s in (self.width, self.height))
+        return self.files * across * down
 
 
 def measure(source: Source, settings: TileSettings) -> Extent:

@@ -13,8 +13,9 @@ from lymph_tf.store.cache import key_of
 _TILING_VERSION = 3
 _FEATURES_VERSION = 1
 _GIVEN_FEATURES_VERSION = 2
+_VIEW_VERSION = 1
 _SAMPLE_VERSION = 1
-_FIT_VERSION = 3
+_FIT_VERSION = 4
 _ADAPTATION_VERSION = 1
 _CALIBRATION_VERSION = 3
 _TUNING_VERSION = 1
@@ -71,7 +72,7 @@ def feature_variant(encoder_key: str, settings: SettledTiles) -> str:
 
 def view(settings: AugmentSettings, seed: int, number: int) -> str:
     """One seeded augmentation of any slide."""
-    return key_of(settings, seed, number)
+    return key_of(_VIEW_VERSION, settings, seed, number)
 
 
 def features(tiles_key: str, encoder_key: str, view_key: str | None = None) -> str:
@@ -84,9 +85,9 @@ def given_features(source_key: str) -> str:
     return key_of(_GIVEN_FEATURES_VERSION, source_key)
 
 
-def sample(features_keys: Sequence[str], model_key: str) -> str:
-    """The tiles of one case that a model reads before its answer is settled."""
-    return key_of(_SAMPLE_VERSION, features_keys, model_key)
+def sample(slide_keys: Sequence[str], seed: int, stopping_key: str) -> str:
+    """Some of one case's tiles or features, drawn until a stated point."""
+    return key_of(_SAMPLE_VERSION, slide_keys, seed, stopping_key)
 
 
 def fit(recipe: Recipe, cases: object, weights_key: str, precision: str) -> str:

@@ -1,6 +1,6 @@
 """A plan's slides, extracted once for all of its folds."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 from pathlib import Path
@@ -12,12 +12,15 @@ from lymph_tf.extraction.encoders import frozen_encoder
 from lymph_tf.extraction.extract import Embedding, View, make_features, make_shards
 from lymph_tf.extraction.extracted import ExtractedCase, ExtractedSlide, ExtractedSlides
 from lymph_tf.extraction.fingerprints import Fingerprints
+from lymph_tf.extraction.samples import FixedSize, Sampler
 from lymph_tf.inference.tile_filter import embedding_of
 from lymph_tf.jobs.workspace import Workspace
+from lymph_tf.model.familiarity import TILES_PER_CASE
 from lymph_tf.model.seen_cases import CaseMarks
 from lymph_tf.slides.source import Source
 from lymph_tf.slides.tiles.survey import Survey
 from lymph_tf.training.plan import Plan
+from lymph_tf.training.sampling import GLANCE
 
 
 @dataclass(frozen=True)
@@ -26,6 +29,7 @@ class ExtractedCohort:
     embedding: Embedding | None  # None if the slides are shards, for fine-tuning
     slides: ExtractedSlides
     tile_counts: dict[Source, int]
+    sizes: dict[str, int]  # the tiles asked of each sampled case
     views: tuple[ExtractedSlides, ...] = ()  # augmented copies of the training cases
 
     @property
@@ -60,10 +64,17 @@ class ExtractedCohort:
             slides = tuple(replace(self.slides[s]) for s in self.plan.case(case_id).sources)
             yield ExtractedCase(case_id, slides).marks()
 
-    def embedded(self, embedding: Embedding, space: Workspace) -> "ExtractedCohort":
-        """Return the cohort as features from a fine-tuned encoder."""
-        slides = make_features(self.fingerprints, embedding, space)
-        return replace(self, embedding=embedding, slides=slides)
+    def embedded(self, embedding: Embedding, split: Split, space: Workspace) -> "ExtractedCohort":
+        """Return the cohort as features from one fold's fine-tuned encoder."""
+        sizes = dict.fromkeys(self.sizes, GLANCE)
+        sizes |= {c: min(self.sizes[c], TILES_PER_CASE) for c in split.train if c in sizes}
+        sizes |= {c: self.sizes[c] for c in split.validation if c in sizes}
+        return _read(self.plan, self.fingerprints, embedding, sizes, space)
+
+    def grown(self, case_ids: Iterable[str], size: int, space: Workspace) -> "ExtractedCohort":
+        """Return the cohort with larger samples of these cases."""
+        sizes = self.sizes | {case_id: size for case_id in case_ids if case_id in self.sizes}
+        return _with_views(_read(self.plan, self.fingerprints, self.embedding, sizes, space), space)
 
     @cached_property
     def _labels(self) -> list[str]:
@@ -83,14 +94,42 @@ def extract_cohort(plan: Plan, fingerprints: Fingerprints, space: Workspace) -> 
         embedding = Embedding(plan.tiling, None, plan.given)
     elif plan.recipe.model.frozen:
         embedding = Embedding(plan.tiling, *frozen_encoder(plan.recipe, space))
-    if embedding:
-        slides = make_features(fingerprints, embedding, space)
-    else:
-        slides = make_shards(fingerprints, plan.tiling, space)
-    counts = {source: _count_tiles(slide) for source, slide in slides.items()}
-    cohort = ExtractedCohort(plan, embedding, slides, counts)
+    fitted = {case_id for split in plan.fitted_splits for case_id in split.train + split.validation}
+    sizes = {
+        c: plan.sampling.sizes[0] if c in fitted else GLANCE for c in sorted(plan.sampling.cases)
+    }
+    cohort = _read(plan, fingerprints, embedding, sizes, space)
     _require_tiles(cohort)
-    return replace(cohort, views=_augmented_views(cohort, space))
+    return _with_views(cohort, space)
+
+
+def _read(
+    plan: Plan,
+    fingerprints: Fingerprints,
+    embedding: Embedding | None,
+    sizes: dict[str, int],
+    space: Workspace,
+) -> ExtractedCohort:
+    slides = _read_slides(plan, fingerprints, embedding, sizes, space)
+    counts = {source: _count_tiles(slide) for source, slide in slides.items()}
+    return ExtractedCohort(plan, embedding, slides, counts, sizes)
+
+
+def _read_slides(
+    plan: Plan,
+    fingerprints: Fingerprints,
+    embedding: Embedding | None,
+    sizes: dict[str, int],
+    space: Workspace,
+) -> ExtractedSlides:
+    """Read a sample of each case in `sizes`, and the other rows of `fingerprints` whole."""
+    sampler = Sampler(plan.tiling, embedding, plan.recipe.seed, fingerprints, space)
+    cases = [(plan.case(case_id), FixedSize(size)) for case_id, size in sizes.items()]
+    slides = sampler.sample(cases, "Reading a sample")
+    whole = {source: own for source, own in fingerprints.items() if source not in slides}
+    if embedding:
+        return slides | make_features(whole, embedding, space)
+    return slides | make_shards(whole, plan.tiling, space)
 
 
 def _count_tiles(slide: ExtractedSlide) -> int:
@@ -98,17 +137,20 @@ def _count_tiles(slide: ExtractedSlide) -> int:
     return 0 if slide.error else len(Survey.load(slide.folder).kept)
 
 
-def _augmented_views(cohort: ExtractedCohort, space: Workspace) -> tuple[ExtractedSlides, ...]:
-    if not cohort.embedding or not cohort.embedding.encoder:
-        return ()
-    recipe = cohort.plan.recipe
-    trained_on = sorted({case_id for split in cohort.plan.fitted_splits for case_id in split.train})
-    sources = [source for case_id in trained_on for source in cohort.usable(case_id)]
+def _with_views(cohort: ExtractedCohort, space: Workspace) -> ExtractedCohort:
+    """Embed augmented copies of the same tiles, for the cases that some fold trains on."""
+    plan, embedding, recipe = cohort.plan, cohort.embedding, cohort.plan.recipe
+    if not embedding or not embedding.encoder or not recipe.train.views:
+        return cohort
+    trained_on = sorted({case_id for split in plan.fitted_splits for case_id in split.train})
+    sources = [source for case_id in trained_on for source in plan.case(case_id).sources]
     fingerprints = {source: cohort.slides[source].fingerprint for source in sources}
+    sizes = {case_id: cohort.sizes[case_id] for case_id in trained_on if case_id in cohort.sizes}
     views = [View(recipe.train.augment, recipe.seed, n + 1) for n in range(recipe.train.views)]
-    return tuple(
-        make_features(fingerprints, replace(cohort.embedding, view=view), space) for view in views
-    )
+    read = [
+        _read_slides(plan, fingerprints, replace(embedding, view=v), sizes, space) for v in views
+    ]
+    return replace(cohort, views=tuple(read))
 
 
 def _require_tiles(cohort: ExtractedCohort) -> None:

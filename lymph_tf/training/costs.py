@@ -1,10 +1,11 @@
 """Rough time, disk and memory for a plan, from file headers alone."""
 
 import math
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
+from pathlib import Path
 
-from lymph_tf.cohort.splits import Split
+from lymph_tf.cohort.cases import Case
 from lymph_tf.errors import InputError
 from lymph_tf.extraction.encoders import is_exported, require_room_to_export
 from lymph_tf.extraction.headers import FeatureHeader, Header
@@ -12,15 +13,20 @@ from lymph_tf.jobs.limits import cores, free_memory
 from lymph_tf.settings.backbones import BACKBONES
 from lymph_tf.settings.encoders import is_transformer
 from lymph_tf.settings.settled import Scale, SettledRecipe
-from lymph_tf.slides.source import Extent
+from lymph_tf.slides.source import Extent, Source
 from lymph_tf.store.weights import find_weights, transformer_shape
+from lymph_tf.training.sampling import Sampling
+from lymph_tf.training.splitting import Splitting
 
 _TISSUE_SHARE = 0.5  # of a whole slide
 _SMALL_IMAGE_TILES = 400  # an image with no more is taken to be all tissue
-_GFLOP_PER_SECOND = 70  # on one AVX2 core
+_AVX2_GFLOPS, _AVX512_GFLOPS = 70, 140  # on one core, as measured in `embed`
 _PASSES_PER_STEP = 5  # a training step costs as much as this many forward passes
 _ATTENTION_GFLOP = 0.005  # for each tile and epoch
-_START_SECONDS, _START_BYTES = 40, 5e8  # loading TensorFlow, and exporting an encoder
+# Seconds on one core, as measured in `make bench`.
+_START_SECONDS, _ENCODER_SECONDS = 10, 10  # the workers and the report; preparing an encoder
+_ROW_SECONDS, _FIT_SECONDS, _FIT_SECONDS_PER_CASE = 0.02, 1.5, 0.002
+_START_BYTES = 5e8  # an exported encoder and the bundle
 _JPEG_BYTES_PER_PIXEL = 0.8
 _USUAL_FEATURES = 1500  # for each tile, with the early ones, from a convolutional backbone
 _BASE_MEMORY_MB = 2000  # TensorFlow with a network and its input pipeline
@@ -49,33 +55,53 @@ class Costs:
     def __str__(self) -> str:
         minutes = math.ceil(self.seconds / 60)
         time = f"{minutes} min" if minutes < 120 else f"{minutes / 60:.0f} h"
+        if minutes <= 2:
+            time = f"{round(self.seconds, -1):.0f} s"
         return f"about {time} on {cores()} CPU cores, and {self.disk_bytes / 1e9:.1f} GB of disk"
 
 
-def estimate(recipe: SettledRecipe, headers: Sequence[Header], splits: Sequence[Split]) -> Costs:
+def estimate(
+    recipe: SettledRecipe,
+    cases: Sequence[Case],
+    headers: Mapping[Source, Header],
+    splitting: Splitting,
+    sampling: Sampling,
+) -> Costs:
     """Estimate what a training will take on this machine's CPU."""
-    scale, settings = recipe.tile.scale, recipe.train
-    from_pixels = sum(_likely_tiles(h, scale) for h in headers if isinstance(h, Extent))
-    given = sum(header.tiles for header in headers if isinstance(header, FeatureHeader))
+    scale, settings, splits = recipe.tile.scale, recipe.train, splitting.splits
+    from_pixels = read = 0
+    for case in cases:
+        own = [headers[source] for source in case.sources]
+        tiles = sum(_likely_tiles(header, scale) for header in own if isinstance(header, Extent))
+        from_pixels += tiles
+        read += min(tiles, sampling.likely_size) if case.id in sampling.cases else tiles
+    given = sum(header.tiles for header in headers.values() if isinstance(header, FeatureHeader))
     network = _network_costs(recipe) if from_pixels else NetworkCosts()
     passes = 1.0 + settings.views if recipe.model.frozen else len(splits)
-    disk = _START_BYTES + 4 * network.weight_bytes + from_pixels * passes * 4 * network.features
+    disk = _START_BYTES + 4 * network.weight_bytes + read * passes * 4 * network.features
     if not recipe.model.frozen:
         share = len(splits[0].train) / sum(map(len, splits[0].sets().values()))
         passes += _PASSES_PER_STEP * len(splits) * share * settings.epochs
-        disk += from_pixels * scale.size**2 * _JPEG_BYTES_PER_PIXEL
-    gflop = from_pixels * passes * network.gflop
+        disk += read * scale.size**2 * _JPEG_BYTES_PER_PIXEL
+    gflop, fits = read * passes * network.gflop, len(splits) + len(splitting.patient_splits)
     if not recipe.model.classifies_tiles:
         epochs = min(settings.epochs, 3 * (settings.patience or math.inf))
-        gflop += len(splits) * epochs * _ATTENTION_GFLOP * (from_pixels + given)
-    seconds = _START_SECONDS + gflop / (_GFLOP_PER_SECOND * cores())
-    return Costs(from_pixels + given, seconds, disk, network)
+        gflop += fits * epochs * _ATTENTION_GFLOP * (read + given)
+    work = gflop / _gflop_per_second() + len(headers) * _ROW_SECONDS
+    work += (fits + 1) * (_FIT_SECONDS + len(cases) * _FIT_SECONDS_PER_CASE)
+    start = _START_SECONDS + (_ENCODER_SECONDS if from_pixels else 0)
+    return Costs(from_pixels + given, start + work / cores(), disk, network)
 
 
 def _likely_tiles(extent: Extent, scale: Scale) -> int:
-    across, down = (max(1, int(s / scale.microns + 0.01)) for s in (extent.width, extent.height))
-    share = _TISSUE_SHARE if across * down > _SMALL_IMAGE_TILES else 1
-    return int(extent.files * across * down * share)
+    tiles = extent.grid_tiles(scale)
+    return int(tiles * _TISSUE_SHARE) if tiles > _SMALL_IMAGE_TILES * extent.files else tiles
+
+
+def _gflop_per_second() -> float:
+    """Return what one core makes of a network. It is not timed, so that a plan can be repeated."""
+    listing = Path("/proc/cpuinfo")
+    return _AVX512_GFLOPS if listing.exists() and "avx512f" in listing.read_text() else _AVX2_GFLOPS
 
 
 def _network_costs(recipe: SettledRecipe) -> NetworkCosts:

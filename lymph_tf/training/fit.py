@@ -37,6 +37,7 @@ class FitRecord(Section):
 
     pooling: PoolingName
     chosen: dict[str, float] = Field(default_factory=dict)  # a linear probe's own settings
+    loss: float = 0.0  # of a linear probe, on its inner folds
     left_out: tuple[int, ...] = ()  # training cases whose features are zero or wildly scaled
     history: list[dict[str, float]] = Field(default_factory=list)  # the scores of each epoch
     kept: dict[str, int | float] = Field(default_factory=dict)  # the kept `epoch`, and its scores
@@ -215,7 +216,7 @@ class _Trainer:
         bags = TrainingBags(record.used(fit.train), self._classes, fit.recipe)
         probe = fit_linear_probe(bags, poolings, SHRINKAGES if shrinkage == "auto" else [shrinkage])
         save_probe(self.folder, probe.kernel, probe.bias, probe.held_out)
-        return record.changed(pooling=probe.pooling.name, chosen=probe.chosen)
+        return record.changed(pooling=probe.pooling.name, chosen=probe.chosen, loss=probe.loss)
 
     def _with_trained_head(
         self, record: FitRecord, head: Any, sample: Array, history: list[dict[str, float]]

@@ -5,8 +5,10 @@ from dataclasses import dataclass, replace
 
 from lymph_tf.cohort.splits import Split
 from lymph_tf.extraction.encoders import kind_of
-from lymph_tf.extraction.extract import Embedding
+from lymph_tf.extraction.extract import Embedding, make_features
 from lymph_tf.extraction.extracted import ExtractedSlides
+from lymph_tf.inference.sampling import UntilSettled, sampler_of
+from lymph_tf.inference.tile_filter import embedding_of
 from lymph_tf.jobs.workspace import Workspace
 from lymph_tf.model.bundle import Bundle, Facts
 from lymph_tf.store import keys
@@ -14,8 +16,10 @@ from lymph_tf.store.provenance import describe_weights
 from lymph_tf.training.adaptation import adapt_fits
 from lymph_tf.training.calibrate import Calibration, run_calibrations
 from lymph_tf.training.cohort import ExtractedCohort
-from lymph_tf.training.fit import Fit, head_with_keras, run_fits, training_precision
+from lymph_tf.training.fit import Fit, head_with_keras
+from lymph_tf.training.growth import fit_while_growing
 from lymph_tf.training.plan import Plan
+from lymph_tf.training.sampling import MOST_TEST_TILES
 
 
 @dataclass(frozen=True)
@@ -36,18 +40,21 @@ class TrainedModels:
 
 def train_models(cohort: ExtractedCohort, space: Workspace) -> TrainedModels:
     """Fit and calibrate a model for each of the plan's splits."""
-    splits, fits = cohort.plan.fitted_splits, plan_fits(cohort, space)
-    run_fits(fits, space)
+    splits, grown = cohort.plan.fitted_splits, fit_while_growing(cohort, space)
+    fits = [fit for _, fit in grown]
     if cohort.plan.received:
         fits = adapt_fits(fits, cohort.plan.received, space)
-    embedded = [_through_encoder(cohort, fit, space) for fit in fits]
+    embedded = [
+        _through_encoder(own, split, fit, space)
+        for (own, _), split, fit in zip(grown, splits, fits, strict=True)
+    ]
     calibrations = [
         _calibration(own, embedding, split, fit, space)
         for (embedding, own), split, fit in zip(embedded, splits, fits, strict=True)
     ]
     run_calibrations(calibrations, space)
     models = [
-        _fold_model(own, embedding, split, calibration)
+        _with_test_samples(_fold_model(own, embedding, split, calibration), own, space)
         for (embedding, own), split, calibration in zip(embedded, splits, calibrations, strict=True)
     ]
     by_split = {model.split: model for model in models}
@@ -57,51 +64,15 @@ def train_models(cohort: ExtractedCohort, space: Workspace) -> TrainedModels:
     return TrainedModels(folds, patient_folds, _model_to_save(cohort.plan, folds, refit, space))
 
 
-def plan_fits(cohort: ExtractedCohort, space: Workspace) -> list[Fit]:
-    """Describe the fit of each of the plan's splits, without running any."""
-    plan = cohort.plan
-    start, precision = plan.start_key(space.cache), training_precision(plan.recipe, space)
-
-    def described(case_ids: Sequence[str]) -> list[tuple[str, str, list[str]]]:
-        return [
-            (
-                plan.case(c).label,
-                plan.case(c).site,
-                [cohort.slides[s].folder.name for s in cohort.usable(c)],
-            )
-            for c in case_ids
-        ]
-
-    fits = []
-    for split in plan.fitted_splits:
-        cases = described(split.train), described(split.validation)
-        sources = [s for c in split.train + split.validation for s in cohort.usable(c)]
-        fits.append(
-            Fit(
-                recipe=plan.recipe,
-                rule=plan.rule,
-                train=cohort.examples(split.train, with_views=True),
-                validation=cohort.examples(split.validation),
-                weights=plan.weights,
-                precision=precision,
-                given={s: cohort.slides[s].fingerprint for s in sources if s.is_features},
-                folder=space.cache.entry(
-                    "fits", keys.fit(plan.portable_recipe, cases, start, precision)
-                ),
-            )
-        )
-    return fits
-
-
 def _through_encoder(
-    cohort: ExtractedCohort, fit: Fit, space: Workspace
+    cohort: ExtractedCohort, split: Split, fit: Fit, space: Workspace
 ) -> tuple[Embedding, ExtractedCohort]:
     """Return a fold's embedding, and the cohort as its features."""
     if cohort.embedding:
         return cohort.embedding, cohort
     kind = kind_of(fit.encoder, cohort.plan.recipe, fit.record().widths)
     embedding = Embedding(cohort.plan.tiling, fit.encoder, kind)
-    return embedding, cohort.embedded(embedding, space)
+    return embedding, cohort.embedded(embedding, split, space)
 
 
 def _calibration(
@@ -128,6 +99,25 @@ def _fold_model(
         facts, embedding.encoder, head, calibration.familiarity, cohort.plan.tile_filter
     )
     return FoldModel(split, bundle, cohort.slides, calibration.fit, fitted.loss)
+
+
+def _with_test_samples(model: FoldModel, cohort: ExtractedCohort, space: Workspace) -> FoldModel:
+    """Read each sampled test case as `--quick` would, and at least as far as the training cases."""
+    plan, bundle = cohort.plan, model.bundle
+    cases = [plan.case(case_id) for case_id in model.split.test if case_id in plan.sampling.cases]
+    if not cases:
+        return model
+    least = (
+        max(cohort.sizes.get(case_id, 0) for case_id in model.split.train) or plan.sampling.sizes[0]
+    )
+    stopping = UntilSettled(bundle, least, MOST_TEST_TILES)
+    if bundle.pooling.sampling_obstacle:
+        rows = {s: cohort.slides[s].fingerprint for case in cases for s in case.sources}
+        slides = make_features(rows, embedding_of(bundle), space)
+    else:
+        sampler = sampler_of(bundle, cohort.fingerprints, space)
+        slides = sampler.sample([(case, stopping) for case in cases], "Reading test cases")
+    return replace(model, slides=model.slides | slides)
 
 
 def _model_to_save(

@@ -20,6 +20,12 @@ from lymph_tf.training.bags import TrainingBags
 _SITE_WEIGHTS = (1.0, 8.0, 64.0)
 _TILE_WEIGHTS = (0.1, 1.0)
 SHRINKAGES = (0.03, 0.1, 0.3, 1.0, 3.0, 20.0)
+# This setting and the first pooling stay unless the inner folds clearly prefer another. It is
+# the best on lymph node patches, and the settings near it are nearly as good.
+_USUAL = Setting(1.0, 1.0, 0.3)
+# "Clearly" is one standard error in a large cohort, and two with this many cases. The best of many
+# settings on a handful of cases is best by luck.
+_SMALL_COHORT = 30
 _REFITS = 3  # on each case's most telling tiles; by then they have stopped changing
 _PICKER = Setting(8.0, 1.0, 1.0)  # the head that picks those tiles, from the middle of the ranges
 _SEPARATED = 0.05  # in log loss: a probability of 95% for the right class
@@ -32,6 +38,7 @@ class LinearProbe:
     bias: Array
     pooling: TileClassifierPooling
     chosen: dict[str, float]  # the geometric mean of the settings that were averaged
+    loss: float  # the held-out cases' mean log loss
     held_out: list[Array]  # each case's tile logits, from heads that left its inner fold out
 
 
@@ -41,7 +48,7 @@ class _Trial:
 
     pooling: TileClassifierPooling
     heads: Array  # for each inner fold, and then for all cases, a head for each setting
-    losses: Array  # each case's held-out log loss under the best setting
+    losses: Array  # each case's held-out log loss under the leading setting
     mix: Array  # each setting's weight in the average
 
 
@@ -52,9 +59,10 @@ def fit_linear_probe(
     site_weights = _SITE_WEIGHTS if bags.has_sites else _SITE_WEIGHTS[:1]
     settings = [Setting(*own) for own in itertools.product(site_weights, _TILE_WEIGHTS, shrinkages)]
     heads = _heads(bags, settings, {pooling.telling_share for pooling in poolings})
-    best, *others = [_trial(bags, pooling, heads[pooling.telling_share]) for pooling in poolings]
+    usual = int(np.abs(np.log(settings) - np.log(_USUAL)).sum(axis=1).argmin())
+    best, *others = [_trial(bags, own, heads[own.telling_share], usual) for own in poolings]
     for other in others:
-        if _is_clearly_worse(best.losses - _CLEAR_GAIN, other.losses, bags.weights):
+        if _is_behind(best.losses - _CLEAR_GAIN, other.losses, bags.weights, _clearly(bags)):
             best = other
     mixed = np.tensordot(best.mix, best.heads, (0, 1))
     if best.pooling.telling_share == 1:  # otherwise most tiles are not of their case's class
@@ -68,6 +76,7 @@ def fit_linear_probe(
         chosen={
             name: float(f"{value:.3g}") for name, value in zip(Setting._fields, chosen, strict=True)
         },
+        loss=float(best.losses @ bags.weights),
         held_out=bags.held_out_logits(fold_heads),
     )
 
@@ -107,8 +116,8 @@ def _solve(
     return discriminants(cases, bags.classes, within, bags.directions, settings)
 
 
-def _trial(bags: TrainingBags, pooling: TileClassifierPooling, heads: Array) -> _Trial:
-    """Score each setting on held-out cases, and mix all that are about as good as the best."""
+def _trial(bags: TrainingBags, pooling: TileClassifierPooling, heads: Array, usual: int) -> _Trial:
+    """Score each setting on held-out cases. If `usual` loses, mix all that tie with the best."""
     _, count, rows, classes = heads.shape
     side_by_side = heads.transpose(0, 2, 1, 3).reshape(len(heads), rows, count * classes)
 
@@ -131,17 +140,25 @@ def _trial(bags: TrainingBags, pooling: TileClassifierPooling, heads: Array) -> 
         sampled = list(logits(bags.samples))
         contenders = {n: _tile_losses([own[:, n] for own in sampled], bags) for n in sound}
     rival, mix = min(contenders.values(), key=lambda own: own @ bags.weights), np.zeros(count)
+    if usual in contenders and not _is_behind(
+        contenders[usual], rival, bags.weights, _clearly(bags)
+    ):
+        return _Trial(pooling, heads, losses[usual], np.eye(count)[usual])
     for number, own in contenders.items():
-        if not _is_clearly_worse(own, rival, bags.weights):
+        if not _is_behind(own, rival, bags.weights, errors=1):
             mix[number] = gains[number]
     return _Trial(pooling, heads, best, mix / mix.sum())
 
 
-def _is_clearly_worse(losses: Array, rival: Array, weights: Array) -> bool:
-    """Whether the mean loss exceeds the rival's by more than the paired standard error."""
+def _clearly(bags: TrainingBags) -> float:
+    return 1 + _SMALL_COHORT / len(bags.labels)
+
+
+def _is_behind(losses: Array, rival: Array, weights: Array, errors: float) -> bool:
+    """Whether the mean loss exceeds the rival's by more than so many paired standard errors."""
     gaps = losses - rival
     mean = gaps @ weights
-    return bool(mean > math.sqrt(np.square(gaps - mean) @ np.square(weights)))
+    return bool(mean > errors * math.sqrt(np.square(gaps - mean) @ np.square(weights)))
 
 
 def _tile_scaling(logits: Sequence[Array], bags: TrainingBags) -> Scaling:

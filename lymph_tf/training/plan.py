@@ -31,6 +31,7 @@ from lymph_tf.store.paths import PathLike
 from lymph_tf.store.weights import find_weights
 from lymph_tf.training.classes import starting_rule
 from lymph_tf.training.costs import Costs, estimate, require_memory
+from lymph_tf.training.sampling import Sampling, plan_sampling
 from lymph_tf.training.splitting import Splitting, inherited_cases, split_cohort
 
 _TRAINING_TILES = 100_000  # shared among the cases; their features then take about 0.5 GB
@@ -56,6 +57,7 @@ class Plan:
     costs: Costs
     notes: list[str]
     intake: Cohort  # the cases as they were read, with what was matched and left out
+    sampling: Sampling
     received: Bundle | None = None  # the model to adapt; `recipe` is then of the local classifier
 
     @property
@@ -114,7 +116,9 @@ class Plan:
         text = f"about {self.costs.tiles:,}"
         if not self.given:
             text += f" of {self.recipe.tile.size} px at {self.recipe.tile.mpp:g} µm/px"
-        if cap := self.recipe.train.max_tiles_per_case:
+        if self.sampling.cases:
+            text += f"; {self.sampling.describe()}"
+        elif cap := self.recipe.train.max_tiles_per_case:
             text += f"; at most {cap} per case in fitting"
         return text
 
@@ -182,7 +186,8 @@ def make_plan(
     with _collecting(problems, sheet):
         splitting = split_cohort(cases, settled, inherited, space)
     refuse(problems)
-    costs = estimate(settled, list(headers.values()), splitting.splits)
+    sampling = plan_sampling(settled, cases, headers)
+    costs = estimate(settled, cases, headers, splitting, sampling)
     if not space.on_gpu and not space.jobs.scheduler:
         require_memory(settled, costs)
     notes += splitting.notes
@@ -206,6 +211,7 @@ def make_plan(
         costs,
         notes,
         intake,
+        sampling,
         received,
     )
 

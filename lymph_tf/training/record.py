@@ -11,9 +11,12 @@ from lymph_tf.extraction.extracted import ExtractedCase, by_case
 from lymph_tf.inference.predictor import Predictor
 from lymph_tf.jobs.workspace import Workspace
 from lymph_tf.model.bundle import Bundle
+from lymph_tf.slides.filters.quality import Verdict
+from lymph_tf.slides.tiles.survey import Survey
 from lymph_tf.training.cohort import ExtractedCohort
 from lymph_tf.training.folds import FoldModel, TrainedModels
 from lymph_tf.training.learning_curve import trace_learning
+from lymph_tf.training.plan import Plan
 
 
 @dataclass(frozen=True)
@@ -49,7 +52,7 @@ def record_training(
         rules=[fold.bundle.facts.rule.model_dump() for fold in models.folds],
         histories=[fold.fit.record().history for fold in models.folds],
         model=saved.choice,
-        plan=plan.summary(),
+        plan=plan.summary() | _share_read(plan, models),
         leaks=plan.recipe.split.leaks,
         failed=failures,
         unlabelled=len(plan.intake.unlabelled),
@@ -61,6 +64,23 @@ def record_training(
         received=_before_adapting(cohort, models.folds, space),
     )
     return TrainingRecord(facts, Appearance(colours, thumbnails), notes + _left_out(cohort, models))
+
+
+def _share_read(plan: Plan, models: TrainedModels) -> dict[str, str]:
+    """Say how much of the sampled cases' tissue any of the models read."""
+    if not plan.sampling.cases:
+        return {}
+    read = unread = 0
+    every = (*models.folds, *models.patient_folds, models.saved)
+    for source in (s for case_id in plan.sampling.cases for s in plan.case(case_id).sources):
+        samples = {m.slides[source].folder for m in every if not m.slides[source].error}
+        if counts := [Survey.load(folder).counts() for folder in samples]:
+            largest = min(counts, key=lambda own: own[Verdict.NOT_DRAWN])
+            read, unread = read + largest[Verdict.KEPT], unread + largest[Verdict.NOT_DRAWN]
+    return {
+        "Read": f"a sample of {read:,} tiles from {len(plan.sampling.cases)} cases, leaving "
+        f"{unread:,} unread; train.sample=all reads every tile"
+    }
 
 
 def _left_out(cohort: ExtractedCohort, models: TrainedModels) -> list[str]:

@@ -69,7 +69,7 @@ def _split(cases: Sequence[Case], recipe: SettledRecipe) -> Splitting:
         return make_splits(cases, recipe.split.changed(by=unit), recipe.seed)
 
     if any(case.split for case in cases):
-        return Splitting(splits_by("case"), "sheet")
+        return Splitting(splits_by(recipe.split.by), "sheet")
     has_sites = len({case.site for case in cases} - {""}) > 1
     if recipe.split.by == "case" or (recipe.split.by == "auto" and not has_sites):
         return Splitting(splits_by("case"), "case")
@@ -80,7 +80,7 @@ def _split(cases: Sequence[Case], recipe: SettledRecipe) -> Splitting:
             raise
         cause = error.problems[0].partition(". ")[0]
         note = f"The tests are by patient, as the sites cannot be kept apart. By site: {cause}"
-        return Splitting(splits_by("case"), "case", notes=[note])
+        return Splitting(splits_by("auto"), "case", notes=[note])
     if recipe.model.frozen:  # fine-tuning everything twice is too dear for a comparison
         with suppress(InputError):
             return replace(splitting, patient_splits=splits_by("case"))

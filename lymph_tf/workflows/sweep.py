@@ -15,7 +15,7 @@ from lymph_tf.store.output import Output
 from lymph_tf.store.paths import PathLike
 from lymph_tf.training.cohort import extract_cohort
 from lymph_tf.training.fit import run_fits
-from lymph_tf.training.folds import plan_fits
+from lymph_tf.training.growth import plan_fits
 from lymph_tf.training.plan import Plan
 from lymph_tf.workflows.batch import open_workspace
 from lymph_tf.workflows.check import check

@@ -34,7 +34,9 @@ def test_k_folds_test_every_case_once_and_evenly(sizes, folds, seed):
 
 def test_repeated_hold_outs_have_the_stated_shares_and_differ():
     splits = make_splits(
-        cohort([60, 40]), SplitSettings(folds=3, method="holdout", test=0.15, validation=0.15), 0
+        cohort([60, 40]),
+        SplitSettings(folds=3, by="case", method="holdout", test=0.15, validation=0.15),
+        0,
     )
     assert {tuple(map(len, split.sets().values())) for split in splits} == {(70, 15, 15)}
     assert len(set(splits)) == 3

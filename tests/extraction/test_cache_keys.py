@@ -114,15 +114,15 @@ def test_a_new_tiling_version_reaches_the_later_stages(quick, tmp_path, work, mo
 def test_a_fit_in_another_precision_is_another_fit(sheet, small, monkeypatch):
     from lymph_tf.extraction.fingerprints import take_fingerprints
     from lymph_tf.jobs.workspace import Workspace
-    from lymph_tf.training import folds
+    from lymph_tf.training import growth
     from lymph_tf.training.cohort import extract_cohort
 
     plan, space = lymph_tf.check(sheet, recipe="fl-resnet", set=small), Workspace.of()
     cohort = extract_cohort(plan, take_fingerprints(plan.cases, space), space)
-    on_cpu = folds.plan_fits(cohort, space)[0]
-    monkeypatch.setattr(folds, "training_precision", lambda *_: "mixed_float16")
+    on_cpu = growth.plan_fits(cohort, space)[0]
+    monkeypatch.setattr(growth, "training_precision", lambda *_: "mixed_float16")
     assert on_cpu.precision == "float32"
-    assert folds.plan_fits(cohort, space)[0].folder != on_cpu.folder
+    assert growth.plan_fits(cohort, space)[0].folder != on_cpu.folder
 
 
 def test_the_keys_that_stored_files_carry_are_those_of_version_0_1_0():

@@ -5,7 +5,8 @@ import os
 import numpy as np
 import pytest
 
-from lymph_tf.inference.sampling import Drawn, draw_until_settled
+from lymph_tf.inference.predictor import TileScores
+from lymph_tf.inference.sampling import draw_until_settled
 from lymph_tf.model.decision import form_opinion, needs_triage, reasons_for_review
 from lymph_tf.model.pooling import POOLINGS, pool
 from lymph_tf.model.pooling.betting import lower_bounds, proven_sign
@@ -31,10 +32,15 @@ def outcome(outputs, rule):
 
 
 def tiles_read(outputs, rule):
-    def draw(turns):
-        return Drawn(outputs[turns], 0 * outputs[turns, 0])
+    read = 0
 
-    return draw_until_settled(draw, len(outputs), rule)
+    def draw(count):
+        nonlocal read
+        read += count
+        return TileScores(outputs[read - count : read], 0 * outputs[read - count : read, 0])
+
+    assert draw_until_settled(draw, len(outputs), rule)
+    return read
 
 
 def simulate(counts, rule):
@@ -70,6 +76,13 @@ def test_a_close_vote_is_read_further_and_has_the_full_votes_outcome(rule, count
 def test_a_clear_vote_settles_early():
     wrong, read = simulate((1800, 200, 0, 400), RULE)
     assert wrong == 0 and read <= 96
+
+
+def test_a_close_case_is_given_up_at_the_limit_and_marked():
+    def draw(count):
+        return TileScores(SURE[np.arange(count) % 2], np.zeros(count))
+
+    assert not draw_until_settled(draw, 10_000, RULES["leader"], most=200)
 
 
 def test_a_unanimous_vote_settles_exactly_when_the_stated_bound_allows():

@@ -46,7 +46,9 @@ def test_cohorts_of_noise_make_no_calls(fitted):
     for number in range(COHORTS):
         classes, cases = int(random.integers(2, 5)), int(random.integers(20, 201))
         shares = random.dirichlet([0.7] * classes) if number % 2 else [1 / classes] * classes
-        labels = [*range(classes)] * 3 + random.choice(classes, cases - 3 * classes, p=shares).tolist()
+        labels = [*range(classes)] * 3 + random.choice(
+            classes, cases - 3 * classes, p=shares
+        ).tolist()
         bags = random.normal(size=(cases, 10, 24)) + random.normal(size=(cases, 1, 24))
         calling += fitted(list(bags), labels)[0].makes_calls
     print(f"\n{calling} of {COHORTS} cohorts of noise make calls")

@@ -8,7 +8,7 @@ from lymph_tf.extraction.fingerprints import take_fingerprints
 from lymph_tf.jobs.workspace import Workspace
 from lymph_tf.slides.features import read_bag
 from lymph_tf.training.cohort import extract_cohort
-from lymph_tf.training.folds import plan_fits
+from lymph_tf.training.growth import plan_fits
 
 AUGMENTED = {"train.views": 2, "train.augment.rotation": 180, "split.folds": 1}
 

@@ -50,6 +50,7 @@ train:
   shrinkage: auto       # the linear classifier's regularisation; auto tries 0.03 to 20
   balance: true         # every class weighs the same, and every case within it
   max_tiles_per_case: auto  # in fitting; null for all
+  sample: auto          # tiles read of each case: a number, all, or auto, which grows while it helps
   views: 0              # augmented copies embedded ahead, for a frozen backbone
   augment:
     flips: false        # mirror images and quarter turns
