@@ -87,6 +87,11 @@ def load_recipe(recipe: RecipeLike = "default", set: Overrides = None) -> Recipe
     return result
 
 
+def values_by_key(recipe: Recipe) -> dict[str, Any]:
+    """Return every value of a recipe, by its key as `--set` takes it."""
+    return dict(_flatten(recipe.model_dump()))
+
+
 def recipe_text(recipe: Recipe) -> str:
     """Write a recipe as YAML that `load_recipe` reads back as the same recipe."""
     return yaml.safe_dump(recipe.model_dump(mode="json"), sort_keys=False, allow_unicode=True)

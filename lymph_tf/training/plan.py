@@ -31,6 +31,7 @@ from lymph_tf.store.paths import PathLike
 from lymph_tf.store.weights import find_weights
 from lymph_tf.training.classes import starting_rule
 from lymph_tf.training.costs import Costs, estimate, require_memory
+from lymph_tf.training.idle_settings import idle_settings
 from lymph_tf.training.sampling import Sampling, plan_sampling
 from lymph_tf.training.splitting import Splitting, inherited_cases, split_cohort
 
@@ -58,6 +59,7 @@ class Plan:
     notes: list[str]
     intake: Cohort  # the cases as they were read, with what was matched and left out
     sampling: Sampling
+    idle_settings: list[str]  # those that were changed to no effect, with the reasons
     received: Bundle | None = None  # the model to adapt; `recipe` is then of the local classifier
 
     @property
@@ -103,7 +105,7 @@ class Plan:
         """Describe the plan in a few titled lines."""
         sizes = Counter(case.label for case in self.cases)
         classes = ", ".join(f"{label} {size}" for label, size in sorted(sizes.items()))
-        return {
+        lines = {
             "Cases": f"{len(self.cases)}: {classes}",
             **self.intake.summary(),
             "Tiles": self._describe_tiles(),
@@ -111,6 +113,9 @@ class Plan:
             "Split": self._describe_split(),
             "Estimate": str(self.costs),
         }
+        if self.idle_settings:
+            lines["No effect"] = "; ".join(self.idle_settings)
+        return lines
 
     def _describe_tiles(self) -> str:
         text = f"about {self.costs.tiles:,}"
@@ -212,6 +217,7 @@ def make_plan(
         notes,
         intake,
         sampling,
+        [] if received else idle_settings(recipe, len(splitting.splits), cases),
         received,
     )
 
