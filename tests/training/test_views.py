@@ -37,6 +37,15 @@ def test_views_are_other_pictures_of_the_same_tiles_and_of_training_cases_only(s
             assert np.corrcoef(one.mean(axis=0), other.mean(axis=0))[0, 1] > 0.9
 
 
+def test_attention_trains_on_the_views_too(sheet, augmented, tmp_path):
+    def losses(views):
+        settings = augmented | {"train.views": views, "train.epochs": 2, "tile.min_nuclei": 0}
+        run = lymph_tf.train(sheet, tmp_path / str(views), recipe="dlbcl-mil", set=settings)
+        return [epoch["loss"] for epoch in run.metrics["history"]["fold 0"]]
+
+    assert losses(2) != losses(0)
+
+
 def test_views_change_the_model_and_renaming_a_slide_does_not(sheet, augmented, tmp_path):
     def tile_scores(sheet, name, settings, **options):
         run = lymph_tf.train(sheet, tmp_path / name, set=settings, **options)
