@@ -48,9 +48,10 @@ def explain_os_error(error: OSError) -> str:
     if error.errno in _NO_ROOM:
         remedy = "Free some space, or choose another folder with -o or --cache"
     elif error.errno == errno.ENOENT and _IN_CACHE.search(str(error)):
-        remedy = "The cache was deleted or changed while it was in use. Leave it in place"
-        if os.path.isdir(os.path.dirname(place)):  # a part of an entry, which would stay missing
-            remedy = "A part of the cache has been deleted. Run `lymph-tf cache --clear`"
+        return (
+            f"{error.filename or 'A cached file'}: {cause}. The cache was deleted, or a part of "
+            "it. Repeat the command; if this recurs, first run `lymph-tf cache --clear`."
+        )
     elif error.errno == errno.ENOENT:
         remedy = "It was moved or deleted, or its drive is disconnected. Put it back"
     elif error.errno in _CANNOT_WRITE:
