@@ -19,6 +19,7 @@ class _Formatter(logging.Formatter):
 
 
 def main() -> None:
+    """Run the command line."""
     handler, log = logging.StreamHandler(), logging.getLogger("lymph_tf")
     handler.setFormatter(_Formatter())
     log.addHandler(handler)

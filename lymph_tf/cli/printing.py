@@ -13,7 +13,7 @@ import typer
 
 if TYPE_CHECKING:
     from lymph_tf.workflows.compare import Comparison
-    from lymph_tf.workflows.results import Results, Scored
+    from lymph_tf.workflows.results import Assessed, Results
 
 SOME_FAILED = 3
 _MOST_ROWS = 20
@@ -26,6 +26,7 @@ def plain(text: str) -> str:
 
 
 def table(rows: Iterable[Sequence[str]]) -> None:
+    """Print rows in aligned columns."""
     rows = list(rows)
     widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
     for row in rows:
@@ -33,6 +34,7 @@ def table(rows: Iterable[Sequence[str]]) -> None:
 
 
 def cases(results: "Results") -> None:
+    """Print the first cases, those with a reason first, and count the statuses."""
     rows = sorted(results.rows(), key=lambda row: not row["reason"])
     columns = [name for name in _SHOWN if name in rows[0]]
     table([columns, *([row[name] for name in columns] for row in rows[:_MOST_ROWS])])
@@ -41,7 +43,7 @@ def cases(results: "Results") -> None:
     _finish(results)
 
 
-def scores(results: "Scored") -> None:
+def scores(results: "Assessed") -> None:
     """Print the test scores of a run or a validation."""
     from lymph_tf.evaluation.results import Metrics
 

@@ -111,6 +111,7 @@ def borrow(**variables: str) -> Worker:
 
 
 def give_back(worker: Worker) -> None:
+    """Keep a worker for the next task, and stop it if none comes soon."""
     with _lock:
         worker.retirement = threading.Timer(_IDLE_SECONDS, _retire, [worker])
         worker.retirement.daemon = True

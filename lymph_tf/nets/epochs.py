@@ -40,6 +40,7 @@ def make_optimizer(model: keras.Model, recipe: Recipe, steps_per_epoch: int) -> 
 
 
 def require_finite(loss: float, epoch: int) -> None:
+    """Stop a training whose loss has overflowed."""
     if not math.isfinite(loss):
         raise InputError(
             f"The loss is not finite in epoch {epoch + 1}, so training stopped. "

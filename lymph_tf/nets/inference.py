@@ -20,10 +20,12 @@ _TOO_LARGE = (
 
 
 def has_gpu() -> bool:
+    """Whether TensorFlow can use a GPU."""
     return bool(tf.config.list_physical_devices("GPU"))
 
 
 def gpu_name() -> str:
+    """Return the first GPU's model name."""
     details = tf.config.experimental.get_device_details(tf.config.list_physical_devices("GPU")[0])
     return str(details.get("device_name", "GPU"))
 

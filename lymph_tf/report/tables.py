@@ -58,6 +58,7 @@ def write_csv(path: Path, rows: Iterable[Mapping[str, Any]], columns: Sequence[s
 
 
 def write_frame(path: Path, table: "pd.DataFrame") -> None:
+    """Write a DataFrame as `write_csv` writes rows."""
     columns = list(table.columns)
     write_csv(
         path,

@@ -14,6 +14,7 @@ from lymph_tf.arrays import Array
 from lymph_tf.extraction.extracted import ExtractedCase
 from lymph_tf.report.tables import THUMBNAILS, TILES
 from lymph_tf.settings.settled import SettledTiles
+from lymph_tf.store.paths import as_text
 
 _PARTS = "parts"
 _ROW_GROUP = 250_000  # rows that are held in memory, some 20 MB
@@ -111,7 +112,8 @@ def write_tile_tables(staged: Path, names: Iterable[str]) -> None:
     """Join the parts that were put under `names` into the two tables, and delete them."""
     import pyarrow as pa
 
-    from lymph_tf.report.arrow_arrays import blobs, hash_lists, numbers, texts
+    def texts(values: Iterable[str]) -> Any:
+        return pa.array(map(as_text, values), pa.string())
 
     (staged / THUMBNAILS).parent.mkdir(exist_ok=True)
     with (
@@ -121,15 +123,16 @@ def write_tile_tables(staged: Path, names: Iterable[str]) -> None:
         for path in (staged / _PARTS / name for name in names):
             part: TilePart = pickle.loads(path.read_bytes())  # the staging folder is private
             path.unlink()
-            paths, file = texts(part.paths), numbers(part.file)
             case_ids = texts([part.case_id] * len(part.paths))
-            per_tile = {"case_id": case_ids.take(file), "path": paths.take(file)}
-            per_tile |= {name: numbers(values) for name, values in part.columns.items()}
-            tiles.add(pa.Table.from_arrays(list(per_tile.values()), list(per_tile)))
-            per_file = [
-                case_ids,
-                texts(part.names),
-                blobs(part.thumbnails),
-                hash_lists(part.sketches),
-            ]
-            pictures.add(pa.Table.from_arrays(per_file, ["case_id", "path", "grey", "sketch"]))
+            places = {
+                "case_id": case_ids.take(part.file),
+                "path": texts(part.paths).take(part.file),
+            }
+            tiles.add(pa.table(places | part.columns))
+            files = {
+                "case_id": case_ids,
+                "path": texts(part.names),
+                "grey": pa.array(part.thumbnails, pa.binary()),
+                "sketch": pa.array(part.sketches, pa.list_(pa.uint64())),
+            }
+            pictures.add(pa.table(files))

@@ -16,6 +16,7 @@ TOLERANCE = 1e-4  # above float32's rounding in a deep network, and far below an
 
 @cache
 def core() -> ov.Core:
+    """Return this process's OpenVINO runtime."""
     return ov.Core()
 
 

@@ -10,10 +10,9 @@ import numpy as np
 from lymph_tf.arrays import Array
 from lymph_tf.runtime.graph import TOLERANCE, Graph, core, disagreement, probe_tiles
 from lymph_tf.runtime.rewrite import BATCH, rewritten
+from lymph_tf.store import keys
 from lymph_tf.store.atomic import writing
-from lymph_tf.store.cache import key_of
 
-_VERSION = 1
 _LEAST_GAIN = 1.03  # a smaller one is within the noise of the trial
 _TRIALS = 3
 
@@ -30,7 +29,7 @@ def open_graph(path: Path, streams: int, memos: Path | None) -> Graph:
         core().get_property("CPU", "FULL_DEVICE_NAME"),
         core().get_versions("CPU")["CPU"].build_number,
     )
-    memo = memos / key_of(_VERSION, machine)
+    memo = memos / keys.machine(*machine)
     choice = memo.read_text() if memo.exists() else None
     if choice == "plain":
         return Graph(model, streams)

@@ -109,3 +109,8 @@ def calibration(fit_key: str, head_key: str, settings: DecisionSettings) -> str:
 def tuning(encoder_key: str) -> str:
     """The verdicts on which form of an encoder's graph is faster."""
     return key_of(_TUNING_VERSION, encoder_key)
+
+
+def machine(processor: str, runtime_version: str) -> str:
+    """Where one of those verdicts was reached."""
+    return key_of(processor, runtime_version)

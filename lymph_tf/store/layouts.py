@@ -67,6 +67,7 @@ class Layout(Protocol):
 
 
 def layout_of(shapes: TensorShapes) -> Layout:
+    """Tell timm's layout from that of `transformers`, by the tensors' names."""
     for name in shapes:
         if name.endswith(_CLASS_TOKEN):
             return _Transformers(name.removesuffix(_CLASS_TOKEN), shapes)
@@ -79,6 +80,7 @@ def read_config(path: Path) -> dict[str, Any]:
 
 
 def preprocessor_normalisation(folder: Path) -> Normalisation | None:
+    """Read the mean and deviation that a `transformers` checkpoint states, if it does."""
     preprocessor = read_config(folder / PREPROCESSOR)
     if not preprocessor.get("do_normalize", True):
         return Normalisation((0, 0, 0), (1, 1, 1))

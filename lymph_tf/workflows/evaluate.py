@@ -17,7 +17,7 @@ from lymph_tf.store.output import Output
 from lymph_tf.store.paths import PathLike, absolute
 from lymph_tf.workflows.batch import tell_notes
 from lymph_tf.workflows.options import ScoringOptions, verb
-from lymph_tf.workflows.results import Scored
+from lymph_tf.workflows.results import Assessed
 
 _LINK = '<p><a href="evaluation.html">Scores against the labels</a></p>'
 
@@ -29,7 +29,7 @@ def evaluate(
     *,
     label_map: Mapping[str, str] | Iterable[str] | None = None,
     **options: Unpack[ScoringOptions],
-) -> Scored:
+) -> Assessed:
     """Score predictions against labels, in `metrics.json` and `report/evaluation.html`.
 
     A label that is none of the model's classes is an untaught class, and its calls are wrong.
@@ -71,4 +71,4 @@ def evaluate(
         output.publish(staged, "scores")
     if (index := folder / "report/index.html").exists():
         splice(index, "evaluation", _LINK)
-    return Scored(folder, folder / VALIDATION_PAGE, (), name)
+    return Assessed(folder, folder / VALIDATION_PAGE, (), name)

@@ -14,6 +14,8 @@ if TYPE_CHECKING:
 
 @dataclass(frozen=True)
 class Results:
+    """The files that a verb wrote."""
+
     folder: Path
     report: Path
     failures: tuple[str, ...] = ()  # one message for each slide that could not be used
@@ -33,7 +35,7 @@ class Results:
         )
 
     def table(self, name: str) -> "pd.DataFrame":
-        """Any CSV file of this folder, by its name without the extension."""
+        """Read any CSV file of this folder, by its name without the extension."""
         return read_csv(self.folder / f"{name}.csv")
 
     def rows(self) -> list[dict[str, str]]:
@@ -42,7 +44,9 @@ class Results:
 
 
 @dataclass(frozen=True)
-class Scored(Results):
+class Assessed(Results):
+    """Results that have been scored against labels."""
+
     metrics_file: str = "metrics.json"
 
     @property
@@ -51,7 +55,9 @@ class Scored(Results):
 
 
 @dataclass(frozen=True)
-class Run(Scored):
+class Run(Assessed):
+    """A finished training."""
+
     @property
     def model(self) -> Path:
         return self.folder / "model"

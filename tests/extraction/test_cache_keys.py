@@ -68,14 +68,14 @@ def test_a_feature_file_replaced_after_it_was_checked_leaves_no_fit_behind(tmp_p
     bags = [random.normal(n % 2, size=(9, 4)) for n in range(8)]
     rows = [(n, write_bag(tmp_path / f"{n}.h5", bag), n % 2) for n, bag in enumerate(bags)]
     sheet, train = write_sheet(tmp_path / "a.csv", rows), lymph_tf.train
-    run_fits = sys.modules["lymph_tf.training.folds"].run_fits
+    run_fits = sys.modules["lymph_tf.training.growth"].run_fits
 
     def swap_and_fit(*arguments):
         for number, bag in enumerate(bags):
             write_bag(tmp_path / f"{number}.h5", -bag)
         run_fits(*arguments)
 
-    monkeypatch.setattr("lymph_tf.training.folds.run_fits", swap_and_fit)
+    monkeypatch.setattr("lymph_tf.training.growth.run_fits", swap_and_fit)
     with pytest.raises(lymph_tf.InputError, match="changed while it was being read"):
         train(sheet, tmp_path / "run", set={"split.folds": 1}, cache=tmp_path / "c")
     assert not [path for path in tmp_path.glob("c/*fits/*/*") if path.is_file()]

@@ -146,16 +146,15 @@ def test_geojson_returns_to_the_same_pixels_on_a_slide_with_bounds(vote_run, tmp
         path, blocks, shape=pixels.shape, dtype="u1", compression="zlib", description="JANE-DOE"
     )
     found = lymph_tf.predict(vote_run.model, path, tmp_path / "out")
-    first = json.loads((written := tmp_path / "out/qupath/sparse.geojson").read_text())["features"][
-        0
-    ]
-    assert (
-        first["geometry"]["coordinates"] == [square(0, 0, 64)]
-        and first["properties"]["classification"]["color"]
+    exported = json.loads((tmp_path / "out/qupath/sparse.geojson").read_text())["features"]
+    assert exported[0]["geometry"]["coordinates"] == [square(0, 0, 64)]
+    assert exported[0]["properties"]["classification"]["color"]
+    # As if a pathologist had drawn round each of those tiles in QuPath.
+    drawn = write_geojson(
+        tmp_path / "drawn.geojson", *((t["geometry"]["coordinates"], {}) for t in exported)
     )
-    assert [box[:2] for box in tiles_of(path, regions=written)] == list(
-        zip(found.tiles["x"], found.tiles["y"], strict=True)
-    )
+    places = list(zip(found.tiles["x"], found.tiles["y"], strict=True))
+    assert [box[:2] for box in tiles_of(path, regions=drawn)] == places
     assert "JANE-DOE" in tifffile.TiffFile(path).pages[0].description
     assert not any(
         b"JANE" in file.read_bytes() for file in found.folder.rglob("*") if file.is_file()

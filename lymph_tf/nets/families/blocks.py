@@ -31,6 +31,7 @@ def conv(x: Tensor, name: str, width: int, size: int, stride: int = 1, groups: i
 
 
 def batch_norm(x: Tensor, name: str, activation: str | None, epsilon: float = 1e-5) -> Tensor:
+    """Add batch normalisation, and the activation if one is named."""
     x = layers.BatchNormalization(momentum=0.9, epsilon=epsilon, name=name)(x)
     if activation is None:
         return x
@@ -38,6 +39,7 @@ def batch_norm(x: Tensor, name: str, activation: str | None, epsilon: float = 1e
 
 
 def squeeze_excite(x: Tensor, names: tuple[str, str], width: int, activation: str) -> Tensor:
+    """Weigh each channel by a gate that sees all channels' means."""
     gate = layers.GlobalAveragePooling2D(keepdims=True)(x)
     gate = layers.Conv2D(width, 1, activation=activation, name=names[0])(gate)
     gate = layers.Conv2D(x.shape[-1], 1, activation="sigmoid", name=names[1])(gate)
@@ -45,9 +47,11 @@ def squeeze_excite(x: Tensor, names: tuple[str, str], width: int, activation: st
 
 
 def mlp(x: Tensor, name: str, hidden: int) -> Tensor:
+    """Add two dense layers with GELU between them."""
     wide = layers.Dense(hidden, activation="gelu", name=f"{name}.fc1")(x)
     return layers.Dense(x.shape[-1], name=f"{name}.fc2")(wide)
 
 
 def average(x: Tensor) -> Tensor:
+    """Average a feature map over its pixels."""
     return layers.GlobalAveragePooling2D()(x)

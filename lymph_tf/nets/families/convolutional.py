@@ -33,6 +33,7 @@ _STOCHASTIC_DEPTH = 0.2  # the chance that training skips the last block (Tan an
 
 
 def resnet(x: Tensor, shape: ResNetShape) -> Built:
+    """Build a ResNet on `x`."""
     x = batch_norm(conv(x, "conv1", 64, 7, 2), "bn1", "relu")
     x = layers.MaxPooling2D(3, 2)(layers.ZeroPadding2D(1)(x))
     stages = []
@@ -61,6 +62,8 @@ def _residual(x: Tensor, name: str, width: int, stride: int, bottleneck: bool) -
 
 
 def regnety(x: Tensor, shape: RegNetShape) -> Built:
+    """Build a RegNetY on `x`."""
+
     def unit(x: Tensor, name: str, activation: str | None, *convolution: int) -> Tensor:
         return batch_norm(conv(x, f"{name}.conv", *convolution), f"{name}.bn", activation)
 
@@ -83,6 +86,7 @@ def regnety(x: Tensor, shape: RegNetShape) -> Built:
 
 
 def efficientnet(x: Tensor, shape: EfficientNetShape) -> Built:
+    """Build an EfficientNet on `x`."""
     stem = _widened(32, shape.widen)
     x = layers.Conv2D(stem, 3, 2, "same", use_bias=False, name="conv_stem")(x)
     x = _efficientnet_norm(x, "bn1")
@@ -141,6 +145,7 @@ def _inverted_residual(x: Tensor, name: str, block: _Block) -> Tensor:
 
 
 def convnext(x: Tensor, shape: ConvNextShape) -> Built:
+    """Build a ConvNeXt on `x`."""
     x = LayerNorm(name="stem.1")(layers.Conv2D(shape.widths[0], 4, 4, name="stem.0")(x))
     stages = []
     for stage, (width, depth) in enumerate(zip(shape.widths, shape.depths, strict=True)):

@@ -18,6 +18,8 @@ _WINDOW = 7  # patches a side
 
 
 def swin(x: Tensor, shape: SwinShape) -> Built:
+    """Build a Swin Transformer on `x`."""
+
     def norm(x: Tensor, name: str) -> Tensor:
         return LayerNorm(1e-5, name=name)(x)
 
@@ -45,6 +47,8 @@ def swin(x: Tensor, shape: SwinShape) -> Built:
 
 
 def vit(x: Tensor, shape: VitShape) -> Built:
+    """Build a Vision Transformer on `x`."""
+
     def norm(x: Tensor, name: str) -> Tensor:
         return LayerNorm(shape.epsilon, name=name)(x)
 
