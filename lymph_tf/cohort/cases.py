@@ -1,7 +1,7 @@
 """Groups sheets, slides and folders into cases."""
 
 import os
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from pathlib import Path
@@ -25,6 +25,8 @@ from lymph_tf.slides.source import Source
 from lymph_tf.store.paths import PathLike, absolute
 
 Inputs = PathLike | Iterable[PathLike]
+FEWEST_IN_A_CLASS = 3  # one each to train, validate and test on
+REVIEWED_AT = "reviewed_at"  # the column that marks a sheet of reviews
 
 
 @dataclass(frozen=True)
@@ -124,7 +126,24 @@ def read_labelled(sheet: PathLike, layout: Layout, problems: list[str]) -> Cohor
         raise InputError(
             *problems, f"{path}: no case has a label. Fill them in, or check --label-column."
         )
-    return Cohort([case for case in cases if case.label], remarks.notices, unlabelled)
+    labelled = _without_rare_verdicts([case for case in cases if case.label], remarks)
+    return Cohort(labelled, remarks.notices, unlabelled)
+
+
+def _without_rare_verdicts(cases: list[Case], remarks: Remarks) -> list[Case]:
+    """Leave out the diagnoses of a sheet of reviews that have too few cases as yet.
+
+    In any other sheet so rare a label may be a slip, and is refused.
+    """
+    sizes = Counter(case.label for case in cases)
+    common = {label for label, size in sizes.items() if size >= FEWEST_IN_A_CLASS}
+    if len(common) < 2 or not all(case.columns.get(REVIEWED_AT) for case in cases):
+        return cases
+    remarks.warn(
+        f"Cases left out, as their diagnosis has fewer than {FEWEST_IN_A_CLASS} so far",
+        [f"{case.id} ({case.label})" for case in cases if case.label not in common],
+    )
+    return [case for case in cases if case.label in common]
 
 
 def read_labels(sheet: PathLike, layout: Layout) -> list[Case]:

@@ -8,13 +8,12 @@ from dataclasses import dataclass
 import numpy as np
 
 from lymph_tf.arrays import Array
-from lymph_tf.cohort.cases import Case
+from lymph_tf.cohort.cases import FEWEST_IN_A_CLASS, Case
 from lymph_tf.cohort.examples import Example
 from lymph_tf.errors import InputError, refuse
 from lymph_tf.settings.settled import SettledSplit
 
 SETS = ("train", "validation", "test")
-FEWEST_IN_A_CLASS = 3  # one each to train, validate and test on
 _INNER_FOLDS = 10  # with five, each inner model lacks so many sites that the bound is too gloomy
 
 

@@ -2,9 +2,8 @@
 
 from dataclasses import replace
 
-from lymph_tf.cohort.cases import Cohort
+from lymph_tf.cohort.cases import FEWEST_IN_A_CLASS, Cohort
 from lymph_tf.cohort.notices import Notice
-from lymph_tf.cohort.splits import FEWEST_IN_A_CLASS
 from lymph_tf.errors import InputError, refuse
 from lymph_tf.evaluation.labels import match_labels
 from lymph_tf.evaluation.wording import counted, listed

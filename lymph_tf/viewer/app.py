@@ -16,19 +16,18 @@ from lymph_tf.report.pages import TEMPLATES, render
 from lymph_tf.report.tables import write_csv
 from lymph_tf.slides.readers.slide import Box
 from lymph_tf.slides.source import MAX_SIDE
-from lymph_tf.slides.tiles.survey import to_jpeg
 from lymph_tf.store.cache import key_of
 from lymph_tf.viewer.case_view import evidence_spots, view_case, view_picture
 from lymph_tf.viewer.cases import StoredCase
 from lymph_tf.viewer.desk import Desk
 from lymph_tf.viewer.guard import guard
+from lymph_tf.viewer.library import ShownTile
 from lymph_tf.viewer.pictures import Picture, picture_names
 from lymph_tf.viewer.review_sheet import label_sheet
 from lymph_tf.viewer.reviewing import Reviewer, Verdict
 
 OUTLINES = "review-outlines"  # in the output folder, for the sheet that the button gives
 _LARGEST_REQUEST = 8 * 2**20  # bytes; a freehand outline takes a few thousand
-_CROP_SIDE = 512  # pixels
 _CASE = "/cases/<key>"
 _PICTURE = f"{_CASE}/pictures/<int:number>"
 routes = Blueprint("workbench", __name__)
@@ -99,8 +98,8 @@ def _picture(key: str, number: int) -> Picture:
     return _desk().picture(key, number)
 
 
-def _crop(picture: Picture, box: Box) -> Response:
-    return Response(to_jpeg(picture.crop(box, _CROP_SIDE)), mimetype="image/jpeg")
+def _jpeg(image: bytes) -> Response:
+    return Response(image, mimetype="image/jpeg")
 
 
 @routes.get("/")
@@ -158,7 +157,7 @@ def picture(key: str, number: int) -> Response:
 @routes.get(f"{_PICTURE}/tiles/<int(max=30):zoom>/<int(max=9999):column>/<int(max=9999):row>")
 def tile(key: str, number: int, zoom: int, column: int, row: int) -> Response:
     _picture(key, number)
-    return Response(_desk().tile(key, number, zoom, column, row), mimetype="image/jpeg")
+    return _jpeg(_desk().tile(key, number, zoom, column, row))
 
 
 @routes.get(f"{_PICTURE}/layers/<name>")
@@ -171,7 +170,8 @@ def layer(key: str, number: int, name: str) -> Response:
 
 @routes.get(f"{_PICTURE}/crop")
 def crop(key: str, number: int) -> Response:
-    return _crop(_picture(key, number), _Rectangle.model_validate(request.args.to_dict()).box)
+    box = _Rectangle.model_validate(request.args.to_dict()).box
+    return _jpeg(_picture(key, number).crop(box))
 
 
 @routes.get(f"{_CASE}/similar")
@@ -191,21 +191,20 @@ def similar_tiles(key: str, number: int) -> Response:
 
 @routes.get("/library/<int:number>")
 def library_tile(number: int) -> Response:
-    return _crop(*_library_tile(number))
+    return _jpeg(_library_tile(number).jpeg)
 
 
 @routes.get("/library/<int:number>/about")
 def about_library_tile(number: int) -> Response:
-    picture, box = _library_tile(number)
-    microns = box.width * picture.mpp[0] if picture.mpp else 0
-    return jsonify(microns=microns, problem=picture.problem, is_missing=picture.is_missing)
+    tile = _library_tile(number)
+    return jsonify(microns=tile.microns, problem=tile.problem, is_missing=tile.is_missing)
 
 
-def _library_tile(number: int) -> tuple[Picture, Box]:
+def _library_tile(number: int) -> ShownTile:
     library = _desk().library
     if not library or number >= library.tile_count:
         abort(404)
-    return library.open_tile(number, _desk().finder)
+    return _desk().library_tile(number)
 
 
 @routes.post("/folders")

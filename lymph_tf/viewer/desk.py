@@ -13,13 +13,14 @@ from lymph_tf.viewer.cases import StoredCase, find_output, read_cases
 from lymph_tf.viewer.comparing import Comparison
 from lymph_tf.viewer.finder import Finder
 from lymph_tf.viewer.history import History
-from lymph_tf.viewer.library import Library
+from lymph_tf.viewer.library import Library, ShownTile
 from lymph_tf.viewer.pictures import Picture, open_picture, picture_names
 from lymph_tf.viewer.pyramid import TILE
 from lymph_tf.viewer.review_store import ReviewStore
 
 _OPEN_PICTURES = 3  # the one in view, and those that its evidence or a second tab needs
 _KEPT_TILES = 1500  # as JPEG, some 30 MB; browsers are told to store no patient's image
+_KEPT_LIBRARY_TILES = 200  # each costs the opening of a slide
 _JPEG_QUALITY = 85
 
 
@@ -65,6 +66,7 @@ class Desk:
     def _forget_pictures(self) -> None:
         self._open = lru_cache(_OPEN_PICTURES)(self._open_picture)
         self.tile = lru_cache(_KEPT_TILES)(self._draw_tile)
+        self.library_tile = lru_cache(_KEPT_LIBRARY_TILES)(self._show_library_tile)
         self.comparison = lru_cache(_OPEN_PICTURES)(self._compare)
 
     def _open_picture(self, key: str, number: int) -> Picture:
@@ -79,10 +81,16 @@ class Desk:
         return to_jpeg(pyramid.draw(box, TILE, TILE), _JPEG_QUALITY)
 
     def _compare(self, key: str) -> Comparison:
+        case, library = self._cases[key], self._require_library()
+        return Comparison(case, library, self.finder, lambda n: self.picture(key, n))
+
+    def _show_library_tile(self, number: int) -> ShownTile:
+        return self._require_library().show_tile(number, self.finder)
+
+    def _require_library(self) -> Library:
         if not self.library:
             raise SlideError("there is no library. Start `view` with --library RUN")
-        case = self._cases[key]
-        return Comparison(case, self.library, self.finder, lambda n: self.picture(key, n))
+        return self.library
 
     def _table_stamp(self) -> Stamp | None:
         with suppress(OSError):

@@ -15,7 +15,6 @@ from lymph_tf.report.case_record import CaseRecord, SlideMap
 from lymph_tf.report.layers import TileMarks
 from lymph_tf.report.library_file import LIBRARY, LabelledCases, mean_and_rows
 from lymph_tf.report.record_files import load_arrays, load_record
-from lymph_tf.report.slide_record import SlideRecord
 from lymph_tf.settings.schema import STAIN_TARGETS
 from lymph_tf.slides.colour.stain import fit_stain
 from lymph_tf.slides.features import feature_kind
@@ -37,6 +36,14 @@ class Match:
     label: str
     similarity: float  # the cosine of standardised features
     tile: int | None  # the library's tile to show, if it has pixels
+
+
+@dataclass(frozen=True)
+class ShownTile:
+    jpeg: bytes
+    microns: float  # across; 0 if unknown
+    problem: str  # why its slide cannot be shown, if it cannot
+    is_missing: bool
 
 
 class Library:
@@ -124,11 +131,14 @@ class Library:
                 break
         return matches
 
-    def open_tile(self, number: int, finder: Finder) -> tuple[Picture, Box]:
-        """Open the slide of one of the library's tiles, and say where on it the tile lies."""
+    def show_tile(self, number: int, finder: Finder) -> ShownTile:
+        """Read one of the library's tiles from its slide."""
         case, slide, file, box = self._tiles[number]
-        record: SlideRecord = self.cases[case].slides[slide]
-        return open_picture(record, SlideMap(_NO_TILES, b""), file, finder), Box(*box.tolist())
+        record = self.cases[case].slides[slide]
+        picture = open_picture(record, SlideMap(_NO_TILES, b""), file, finder)
+        microns = float(box[2] * picture.mpp[0]) if picture.mpp else 0.0
+        jpeg = picture.crop(Box(*box.tolist()))
+        return ShownTile(jpeg, microns, picture.problem, picture.is_missing)
 
     def _is_own(self, number: int, case: CaseRecord) -> bool:
         labelled = self.cases[number]

@@ -2,7 +2,7 @@
 
 import weakref
 from contextlib import suppress
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from pathlib import Path
 from typing import TYPE_CHECKING
 
@@ -15,8 +15,9 @@ from lymph_tf.report.case_record import SlideMap
 from lymph_tf.report.layers import TileMarks
 from lymph_tf.report.slide_record import SlideRecord
 from lymph_tf.slides.readers.formats import open_slide
-from lymph_tf.slides.readers.slide import Box, Pixels, Slide
+from lymph_tf.slides.readers.slide import Box, Slide
 from lymph_tf.slides.source import Part, area_of
+from lymph_tf.slides.tiles.survey import to_jpeg
 from lymph_tf.viewer.finder import Finder, MissingSlideError
 from lymph_tf.viewer.pyramid import Pyramid, StoredOverview
 
@@ -24,6 +25,7 @@ if TYPE_CHECKING:
     from shapely.geometry.base import BaseGeometry
 
 _CACHE_BYTES = 24 * 2**20  # of decoded blocks for each level: three screens full
+_CROP_SIDE = 512  # pixels
 _FEATURES_ONLY = "This is a feature file, so there is only a map of its tiles"
 _UNKNOWN_CORE = "Its outline could not be read, and the rest of its file may be other patients'"
 
@@ -49,7 +51,7 @@ class Picture:
     outline: "BaseGeometry | None" = None
     problem: str = ""
     is_missing: bool = False
-    can_outline: bool = field(default=False, kw_only=True)
+    can_outline: bool = False
 
     def part(self) -> Part:
         """Return the open slide with its scale, for as long as this picture is kept."""
@@ -64,11 +66,11 @@ class Picture:
         packed = colours[shown, :3] @ np.array([2**16, 2**8, 1])
         return np.column_stack([self.boxes[shown], packed]).astype("<f4")
 
-    def crop(self, box: Box, side: int) -> Pixels:
-        """Draw a rectangle, at most `side` pixels long and never finer than it was scanned."""
-        shrink = max(1.0, max(box.width, box.height) / side)
+    def crop(self, box: Box) -> bytes:
+        """Draw a rectangle as a small JPEG, never finer than it was scanned."""
+        shrink = max(1.0, max(box.width, box.height) / _CROP_SIDE)
         width, height = (max(1, round(length / shrink)) for length in box[2:])
-        return self.pyramid.draw(box, width, height)
+        return to_jpeg(self.pyramid.draw(box, width, height))
 
 
 def picture_names(slides: list[SlideRecord]) -> list[PictureName]:

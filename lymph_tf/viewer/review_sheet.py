@@ -7,6 +7,7 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
+from lymph_tf.cohort.cases import REVIEWED_AT
 from lymph_tf.cohort.spelling import fold_text
 from lymph_tf.errors import SlideError
 from lymph_tf.report.slide_record import SlideRecord, StoredFile
@@ -25,7 +26,7 @@ if TYPE_CHECKING:
 
 CANNOT_TELL = "cannot tell"
 COLUMNS = ("case_id", "path", "label", "mpp", "regions", "region", "slide", "site")
-COLUMNS_ABOUT = ("reviewer", "reviewed_at", "comment")
+COLUMNS_ABOUT = ("reviewer", REVIEWED_AT, "comment")
 _TUMOUR = {"name": "Tumor", "color": [200, 0, 0]}  # QuPath's own class
 
 
@@ -141,7 +142,7 @@ def _rows(case: _ReviewedCase, finder: Finder, outlines: Path) -> list[dict[str,
         "label": verdicts[-1].diagnosis,
         "site": case.site,
         "reviewer": ", ".join(review.reviewer for review in verdicts),
-        "reviewed_at": verdicts[-1].time,
+        REVIEWED_AT: verdicts[-1].time,
         "comment": " | ".join(" ".join(r.comment.split()) for r in verdicts if r.comment),
     }
     rows = []
