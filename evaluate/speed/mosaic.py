@@ -1,4 +1,4 @@
-"""Aperio-style slides of any size for the benchmarks: a mosaic of patches in a margin of glass."""
+"""Inputs for the benchmarks: Aperio-style mosaics of patches within glass, and feature files."""
 
 import tempfile
 from collections.abc import Iterator
@@ -7,6 +7,7 @@ from pathlib import Path
 from typing import Any
 
 import cv2
+import h5py
 import imagecodecs
 import numpy as np
 import tifffile
@@ -18,6 +19,7 @@ Array = NDArray[Any]
 PATCH, BLOCK, GLASS = 224, 240, 243
 MARGIN = 4 * PATCH
 PERIOD = 15  # patches. The mosaic then repeats with the file's blocks, so few need encoding
+_WIDTH, _MOST_TILES = 192, 80  # of a feature file, like TCGA's slides as regions of 4,096 px
 
 
 def synthetic_patches(kind: str) -> list[Array]:
@@ -60,6 +62,19 @@ def write_mosaic(
                 f"AppMag = {20 * zoom}|MPP = {0.5 / zoom}",
                 metadata=None,
             )
+    return path
+
+
+def write_feature_file(path: Path, seed: int, label: int) -> Path:
+    """Write a small synthetic feature file, unless it exists. The labels 0 and 1 overlap."""
+    if not path.exists():
+        path.parent.mkdir(exist_ok=True)
+        random = np.random.default_rng(seed)
+        tiles, centre = random.integers(2, _MOST_TILES), random.normal(0.15 * label, 1, _WIDTH)
+        with h5py.File(path.with_suffix(".part"), "w") as file:
+            file["features"] = random.normal(centre, 1, (tiles, _WIDTH)).astype(np.float32)
+            file["coords"] = 4096 * np.column_stack(np.divmod(np.arange(tiles), 8))
+        path.with_suffix(".part").rename(path)
     return path
 
 

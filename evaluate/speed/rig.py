@@ -7,17 +7,16 @@ from functools import cached_property
 from pathlib import Path
 from typing import Any, Literal, NamedTuple
 
-import h5py
 import numpy as np
 import pandas as pd
-from mosaic import Array, load_patches, synthetic_patches, write_mosaic
+from mosaic import Array, load_patches, synthetic_patches, write_feature_file, write_mosaic
 from timing import Timed, flags, ours, timed
 
 import lymph_tf
 
 _SMALLEST_SIDE = 4  # patches across a slide, in a trial run
 _FEWEST_FILES = 60
-_WIDTH, _MOST_TILES, _FILES_PER_SITE = 192, 80, 25  # like TCGA's slides as regions of 4,096 px
+_FILES_PER_SITE = 25
 
 
 class Figure(NamedTuple):
@@ -96,24 +95,14 @@ class Rig:
         numbers = np.arange(max(_FEWEST_FILES, round(files * self.scale)))
         sites = numbers % (len(numbers) // _FILES_PER_SITE + 4)
         labels = np.random.default_rng(0).integers(2, size=len(numbers))
-        paths = list(map(self._feature_file, numbers.tolist(), labels.tolist()))
+        paths = [
+            write_feature_file(self.work / f"features/{n}.h5", n, labels[n])
+            for n in numbers.tolist()
+        ]
         columns = {"path": paths, "label": np.take(["a", "b"], labels)}
         if with_sites:
             columns["site"] = sites
         return self.sheet("features", **columns)
-
-    def _feature_file(self, number: int, label: int) -> Path:
-        path = self.work / f"features/{number}.h5"
-        if not path.exists():
-            path.parent.mkdir(exist_ok=True)
-            random = np.random.default_rng(number)
-            tiles = random.integers(2, _MOST_TILES)
-            centre = random.normal(0.15 * label, 1, _WIDTH)
-            with h5py.File(path.with_suffix(".part"), "w") as file:
-                file["features"] = random.normal(centre, 1, (tiles, _WIDTH)).astype(np.float32)
-                file["coords"] = 4096 * np.column_stack(np.divmod(np.arange(tiles), 8))
-            path.with_suffix(".part").rename(path)
-        return path
 
     def ours(self, *arguments: Any, **variables: str) -> Timed:
         return ours(self.work, *arguments, **variables)
@@ -137,7 +126,9 @@ class Rig:
     ) -> PeerRun:
         """Time LazySlide on a slide, after an untimed run that leaves its weights on disk."""
         command = [self.peer_python, Path(__file__).with_name("peer.py"), work]
-        timed([*command, self.slide(1), network, size], **variables)
+        if not (warmed := self.work / f"peer-{work}-{network}.warm").exists():
+            timed([*command, self.slide(1), network, size], **variables)
+            warmed.touch()
         done = timed([*command, slide, network, size], **variables)
         found = json.loads(done.output.splitlines()[-1])
         return PeerRun(found["tiles"], done.seconds, found["seconds"])

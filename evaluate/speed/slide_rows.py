@@ -10,6 +10,7 @@ from rig import Figure, Rig
 from timing import SHORT_STUDY, Timed, flags, small_model
 
 # oneDNN serves both OpenVINO and PyTorch, which also has kernels of its own, and MKL's.
+# No variable holds back OpenVINO's own matrix products, so ConvNeXt's figure is too kind to us.
 _AVX2 = {
     "ONEDNN_MAX_CPU_ISA": "AVX2",
     "ATEN_CPU_CAPABILITY": "avx2",
