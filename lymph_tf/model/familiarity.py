@@ -101,8 +101,9 @@ class Reference:
 
 def strangeness(distances: Array) -> float:
     """Return a case's distance: the median of a seeded sample of its tiles'."""
-    sample = np.random.default_rng(0).permutation(len(distances))[:TILES_PER_CASE]
-    return float(np.median(distances[sample]))
+    if len(distances) > TILES_PER_CASE:
+        distances = distances[np.random.default_rng(0).permutation(len(distances))[:TILES_PER_CASE]]
+    return float(np.median(distances))
 
 
 @dataclass(frozen=True)

@@ -36,6 +36,8 @@ def is_tame(sizes: Array, usual: float) -> Array:
 
 def main_directions(rows: Array, count: int) -> Array:
     """Return up to `count` orthonormal columns along which the rows are longest."""
+    from scipy.linalg import qr
+
     width = rows.shape[1]
     if count >= width:
         return np.eye(width, dtype=np.float32)
@@ -44,7 +46,7 @@ def main_directions(rows: Array, count: int) -> Array:
     start = np.random.RandomState(0).normal(size=(width, count))
     directions = start[:, : len(rows)].astype(np.float32)
     for _ in range(2):
-        directions = np.linalg.qr(rows.T @ (rows @ directions))[0]
+        directions = qr(rows.T @ (rows @ directions), mode="economic", check_finite=False)[0]
     return np.asarray(directions, np.float32)
 
 
@@ -69,11 +71,13 @@ class Covariance:
 
     @classmethod
     def of(cls, offsets: Array, weights: Array, directions: Array) -> "Covariance":
-        scaled = (offsets * np.sqrt(weights)[:, None]).astype(np.float32)
+        scaled = np.multiply(offsets, np.sqrt(weights)[:, None], dtype=np.float32)
         projected = (scaled @ directions).astype(np.float64)
-        left = np.square(scaled).sum(dtype=np.float64) - np.square(projected).sum()
-        others = directions.shape[0] - directions.shape[1]
-        return cls(projected.T @ projected, max(float(left), 0.0) / max(1, others))
+        inside, others = projected.T @ projected, directions.shape[0] - directions.shape[1]
+        if not others:
+            return cls(inside, 0.0)
+        left = np.einsum("ij,ij->i", scaled, scaled).sum(dtype=np.float64) - np.trace(inside)
+        return cls(inside, max(float(left), 0.0) / others)
 
     def __add__(self, other: "Covariance") -> "Covariance":
         return Covariance(self.inside + other.inside, self.outside + other.outside)

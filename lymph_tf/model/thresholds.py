@@ -3,6 +3,7 @@
 import math
 from collections.abc import Sequence
 from dataclasses import dataclass
+from functools import cached_property
 
 import numpy as np
 
@@ -23,6 +24,15 @@ from lymph_tf.settings.schema import DecisionSettings
 
 QC_THRESHOLDS = (0.5, 0.6, 0.7, 0.8, 0.9)  # the grid of the non-Hodgkin study
 _DIFFERENTIAL_COVERAGE = 0.9
+# The fields of a rule that act on a pooled case, and take no part in pooling it.
+_DECIDING = {
+    "case_threshold",
+    "differential_threshold",
+    "triage_threshold",
+    "bound",
+    "no_calls",
+    "beats_chance",
+}
 
 
 @dataclass(frozen=True)
@@ -54,7 +64,15 @@ class HeldOut:
         return np.asarray(np.unique([case.site for case in self.cases], return_inverse=True)[1])
 
     def opinions(self, rule: Rule) -> list[Opinion]:
-        return [form_opinion(case.outputs, case.distances, rule) for case in self.cases]
+        """Pool each case, once for all rules that differ only in what they decide from that."""
+        key = rule.model_dump_json(exclude=_DECIDING)
+        if key not in self._opinions:
+            self._opinions[key] = [form_opinion(c.outputs, c.distances, rule) for c in self.cases]
+        return self._opinions[key]
+
+    @cached_property
+    def _opinions(self) -> dict[str, list[Opinion]]:
+        return {}
 
     def log_loss(self, rule: Rule) -> float:
         probabilities = np.array([opinion.pooled.probabilities for opinion in self.opinions(rule)])

@@ -113,7 +113,8 @@ class TrainingBags:
         """Return each case's mean over the share of its tiles that favour its own class most."""
         logits = centred(self._tiles @ head[:-1])
         favour = logits[np.arange(len(logits)), self.labels[self._owners]]
-        order = np.lexsort((-favour, self._owners))
+        # By case, and then by falling favour. One key sorts ten times faster than two.
+        order = np.argsort(self._owners * (2 * float(np.ptp(favour)) + 1) - favour)
         ranks = np.arange(len(order)) - (np.cumsum(self._sizes) - self._sizes)[self._owners]
         telling = order[ranks < np.ceil(share * self._sizes)[self._owners]]
         return group_means(self._tiles[telling], self._owners[telling], np.ones(len(telling)))

@@ -19,11 +19,12 @@ def class_logits(outputs: Array, rule: Rule) -> Array:
 
 def centred(logits: Array) -> Array:
     """Return logits less their mean over the classes, so that tiles can be compared."""
-    return np.asarray(logits - logits.mean(axis=-1, keepdims=True))
+    totals = np.einsum("...i->...", logits)  # `sum` is several times slower over so short an axis
+    return np.asarray(logits - totals[..., None] / logits.shape[-1])
 
 
 def leaning(logits: Array, rule: Rule) -> Array:
     """Return, for each tile and reported class, its logit less the best other class's."""
-    merged = np.column_stack([logits[:, members > 0].max(axis=1) for members in rule.merging.T])
-    rivals = [np.delete(merged, column, axis=1).max(axis=1) for column in range(merged.shape[1])]
-    return np.asarray(merged - np.column_stack(rivals))
+    merged = np.column_stack([logits[:, own > 0].max(axis=1) for own in rule.merging.T])
+    second, first = np.sort(merged, axis=1)[:, -2:, None].swapaxes(0, 1)
+    return np.asarray(merged - np.where(merged == first, second, first))
