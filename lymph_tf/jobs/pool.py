@@ -1,8 +1,9 @@
 """Maps a function over tasks, in worker processes on this machine or on a Dask cluster."""
 
 import threading
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor, as_completed
+from contextlib import contextmanager
 from dataclasses import dataclass, field, replace
 from functools import partial
 from typing import Self, TypeVar
@@ -127,6 +128,27 @@ class Jobs:
                 raise InputError(f"{label}: {result}.")
             done.append(result)
         return done
+
+    @contextmanager
+    def meanwhile(self, function: Callable[[_T], object], task: _T, label: str) -> Iterator[None]:
+        """Run one task on this machine's CPU while the block runs, and then wait for it."""
+        if self.cores == 1 or self.scheduler:
+            yield
+            self.all(function, [task], label)
+            return
+        crew, variables = Crew(threads=1), self.variables | {VISIBLE: "-1"}
+        with ThreadPoolExecutor(1) as pool:
+            future = pool.submit(crew.run, function, task, variables, lambda *_: None)
+            try:
+                yield
+                with progress(label, 1) as show:
+                    result = future.result()
+                    show(1, "")
+            except BaseException:
+                crew.stop()
+                raise
+        if isinstance(result, SlideError):
+            raise InputError(f"{label}: {result}.")
 
     def _places(
         self, tasks: int, variables: dict[str, str], alone: bool, spread: bool

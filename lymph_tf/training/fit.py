@@ -1,7 +1,8 @@
 """Fits one fold's networks, and keeps them in the cache."""
 
 import shutil
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
 from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
@@ -122,13 +123,21 @@ def save_probe(folder: Path, kernel: Array, bias: Array, held_out: Sequence[Arra
     np.savez(folder / "probe.npz", kernel=kernel, bias=bias, held_out=outputs, sizes=sizes)
 
 
-def head_with_keras(fit: Fit, space: Workspace) -> Net:
-    """Return a fit's head with its Keras file, which a linear probe gets only now."""
+@contextmanager
+def head_with_keras(fit: Fit, space: Workspace) -> Iterator[Net]:
+    """Yield a fit's head, which has its Keras file once the block has ended.
+
+    A linear probe gets that file only now. The block's work hides TensorFlow's start.
+    """
     if fit.head.keras.exists():
-        return fit.head
-    if not (fit.folder / "keras").exists():
-        space.jobs.all(_write_keras_head, [fit], "Saving the model")
-    return Net(fit.folder / "keras/head", fit.head.key)
+        yield fit.head
+        return
+    head = Net(fit.folder / "keras/head", fit.head.key)
+    if head.keras.exists():
+        yield head
+        return
+    with space.jobs.meanwhile(_write_keras_head, fit, "Saving the model"):
+        yield head
 
 
 def _write_keras_head(fit: Fit) -> None:

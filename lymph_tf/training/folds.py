@@ -16,7 +16,7 @@ from lymph_tf.store.provenance import describe_weights
 from lymph_tf.training.adaptation import adapt_fits
 from lymph_tf.training.calibrate import Calibration, run_calibrations
 from lymph_tf.training.cohort import ExtractedCohort
-from lymph_tf.training.fit import Fit, head_with_keras
+from lymph_tf.training.fit import Fit
 from lymph_tf.training.growth import fit_while_growing
 from lymph_tf.training.plan import Plan
 from lymph_tf.training.sampling import MOST_TEST_TILES
@@ -61,7 +61,7 @@ def train_models(cohort: ExtractedCohort, space: Workspace) -> TrainedModels:
     folds = [by_split[split] for split in cohort.plan.splits]
     patient_folds = [by_split[split] for split in cohort.plan.splitting.patient_splits]
     refit = next((model for model in models if not model.split.test), None)
-    return TrainedModels(folds, patient_folds, _model_to_save(cohort.plan, folds, refit, space))
+    return TrainedModels(folds, patient_folds, _model_to_save(cohort.plan, folds, refit))
 
 
 def _through_encoder(
@@ -120,9 +120,7 @@ def _with_test_samples(model: FoldModel, cohort: ExtractedCohort, space: Workspa
     return replace(model, slides=model.slides | slides)
 
 
-def _model_to_save(
-    plan: Plan, folds: Sequence[FoldModel], refit: FoldModel | None, space: Workspace
-) -> FoldModel:
+def _model_to_save(plan: Plan, folds: Sequence[FoldModel], refit: FoldModel | None) -> FoldModel:
     """Pick the model to save, without looking at a test score."""
     if refit:
         saved, choice = refit, "a refit on all cases; the scores are those of the folds"
@@ -135,5 +133,4 @@ def _model_to_save(
     if plan.received:
         pretrained = plan.received.facts.pretrained
     facts = saved.bundle.facts.changed(choice=choice, pretrained=pretrained)
-    head = head_with_keras(saved.fit, space)
-    return replace(saved, bundle=replace(saved.bundle, facts=facts, head=head))
+    return replace(saved, bundle=replace(saved.bundle, facts=facts))

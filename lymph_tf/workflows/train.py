@@ -3,6 +3,7 @@
 import shutil
 from collections import Counter
 from collections.abc import Sequence
+from dataclasses import replace
 from pathlib import Path
 from typing import Unpack
 
@@ -12,6 +13,7 @@ from lymph_tf.extraction.extracted import by_case
 from lymph_tf.extraction.fingerprints import Fingerprints, take_fingerprints
 from lymph_tf.jobs.progress import log
 from lymph_tf.jobs.workspace import Workspace
+from lymph_tf.model.bundle import Net
 from lymph_tf.report.answer import Tested
 from lymph_tf.report.library_file import write_library
 from lymph_tf.report.record_files import WORKBENCH
@@ -22,6 +24,7 @@ from lymph_tf.settings.loading import Overrides, RecipeLike, recipe_text
 from lymph_tf.store.output import Output
 from lymph_tf.store.paths import PathLike
 from lymph_tf.training.cohort import ExtractedCohort, extract_cohort
+from lymph_tf.training.fit import head_with_keras
 from lymph_tf.training.folds import FoldModel, train_models
 from lymph_tf.training.plan import Plan
 from lymph_tf.training.record import record_training
@@ -91,20 +94,21 @@ def _write_run(staged: Path, plan: Plan, fingerprints: Fingerprints, space: Work
     """Train and test, write every file of the run, and return the slides that failed."""
     cohort = extract_cohort(plan, fingerprints, space)
     models = train_models(cohort, space)
-    summaries = answer_cases(_tests(plan, models.folds), staged, space)
-    _write_plan(staged, plan)
-    _save_model(staged / "model", models.saved, cohort)
-    for number, fold in enumerate(models.folds):
-        if fold.fit.logs.exists():
-            shutil.copytree(fold.fit.logs, staged / "tensorboard" / f"fold-{number}")
-    write_batch_facts(staged, models.saved.bundle, summaries)
-    write_sites(staged, plan.cases)
-    labels = {case.id: case.label for case in plan.cases}
-    write_library(staged, by_case(plan.cases, models.saved.slides), labels, models.saved.bundle)
+    with head_with_keras(models.saved.fit, space) as head:
+        summaries = answer_cases(_tests(plan, models.folds), staged, space)
+        _write_plan(staged, plan)
+        for number, fold in enumerate(models.folds):
+            if fold.fit.logs.exists():
+                shutil.copytree(fold.fit.logs, staged / "tensorboard" / f"fold-{number}")
+        write_batch_facts(staged, models.saved.bundle, summaries)
+        write_sites(staged, plan.cases)
+        labels = {case.id: case.label for case in plan.cases}
+        write_library(staged, by_case(plan.cases, models.saved.slides), labels, models.saved.bundle)
+        record = record_training(
+            cohort, models, [f for case in summaries for f in case.failures], space
+        )
+    _save_model(staged / "model", models.saved, head, cohort)
 
-    record = record_training(
-        cohort, models, [f for case in summaries for f in case.failures], space
-    )
     tables = read_csv(staged / "cases.csv"), read_tile_probabilities(staged / TILES)
     answers = Answers(*tables, models.saved.bundle.facts.rule.classes, plan.rule.triage_class)
     metrics = assess_run(answers, plan.cases, record.appearance, record.facts)
@@ -139,6 +143,6 @@ def _write_plan(staged: Path, plan: Plan) -> None:
     (staged / "recipe.yaml").write_text(recipe_text(plan.shown_recipe), "utf-8")
 
 
-def _save_model(folder: Path, model: FoldModel, cohort: ExtractedCohort) -> None:
+def _save_model(folder: Path, model: FoldModel, head: Net, cohort: ExtractedCohort) -> None:
     marks = cohort.marks(model.split.train + model.split.validation)
-    model.bundle.save(folder, cohort.plan.inherited.extended(marks, model.bundle.head.key))
+    replace(model.bundle, head=head).save(folder, cohort.plan.inherited.extended(marks, head.key))
