@@ -87,12 +87,18 @@ def tile(
     out: o.Out,
     recipe: o.Recipe = "default",
     set: o.Set = None,
+    shards: Annotated[
+        bool,
+        Option(help="Write the shards, which can take gigabytes, or only previews and counts."),
+    ] = True,
     overwrite: o.Overwrite = False,
     **options: Any,
 ) -> None:
     """Write TFRecord shards, previews and tile counts."""
     printing.cases(
-        lymph_tf.tile(inputs, out, recipe=recipe, set=set, overwrite=overwrite, **options)
+        lymph_tf.tile(
+            inputs, out, recipe=recipe, set=set, shards=shards, overwrite=overwrite, **options
+        )
     )
 
 

@@ -106,5 +106,6 @@ class CaseDraw(Generic[_Reader]):
 
 def open_tiler(stack: ExitStack, slide: ExtractedSlide, tiling: Tiling) -> Tiler:
     """Open one slide of a case, until `stack` closes."""
+    stack.enter_context(slide.fingerprint.logging_reads())
     with _blaming(slide):
         return stack.enter_context(Tiler(slide.source, tiling.settings))

@@ -1,24 +1,22 @@
 """Per-slide work: from a sheet row to a shard of tiles, or to their features."""
 
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from dataclasses import astuple, dataclass
 from functools import partial
 from pathlib import Path
 
 import numpy as np
 
-from lymph_tf.errors import SlideError
 from lymph_tf.extraction.encoders import run_encoder, worker_memory
 from lymph_tf.extraction.extracted import FEATURES, ExtractedSlide, ExtractedSlides
 from lymph_tf.extraction.fingerprints import Fingerprint, Fingerprints
 from lymph_tf.extraction.sharding import share_out, write_shard
 from lymph_tf.extraction.tiling import Tiling
-from lymph_tf.jobs.faults import one_row
 from lymph_tf.jobs.workspace import Workspace
 from lymph_tf.model.bundle import Net
 from lymph_tf.settings.schema import AugmentSettings
 from lymph_tf.slides.colour.augment import augment
-from lymph_tf.slides.features import FeatureKind, feature_kind, survey_features, write_features
+from lymph_tf.slides.features import FeatureKind, survey_features, write_features
 from lymph_tf.slides.readers.slide import Pixels
 from lymph_tf.slides.source import Source
 from lymph_tf.slides.tiles.tiler import Tile, Tiler
@@ -58,7 +56,7 @@ class Embedding:
 
     def key(self, source: Source, fingerprint: Fingerprint) -> str:
         if source.is_features or not self.encoder:
-            return keys.given_features(fingerprint.key)
+            return keys.given_features(fingerprint.key, astuple(self.kind))
         tiles = keys.tiles(fingerprint.key, self.tiling.key)
         return keys.features(tiles, self.encoder.key, self.view.key if self.view else None)
 
@@ -70,33 +68,32 @@ class Embedding:
         return augment(tile.pixels, self.view.settings, np.random.default_rng(seed))
 
     def mismatch(self, source: Source) -> str:
-        """Say why a row cannot give these features; empty if it can."""
-        if not source.is_features:
-            if self.encoder:
-                return ""
-            return f"it is an image, and the model takes {self.kind}. Give its feature file"
-        try:
-            with one_row():
-                found = feature_kind(source.path)[0]
-        except SlideError as error:
-            return str(error)
-        if found.agrees_with(self.kind):
+        """Say why an image cannot give these features. A feature file is checked as it is read."""
+        if self.encoder or source.is_features:
             return ""
-        return f"it holds {found}, not {self.kind}. Extract it as in training"
+        return f"it is an image, and the model takes {self.kind}. Give its feature file"
 
 
-def make_shards(fingerprints: Fingerprints, tiling: Tiling, space: Workspace) -> ExtractedSlides:
-    """Write each row's tiles as a TFRecord shard, unless the cache has it."""
+def make_shards(
+    fingerprints: Fingerprints, tiling: Tiling, space: Workspace, with_pixels: bool = True
+) -> ExtractedSlides:
+    """Write each row's tiles as a TFRecord shard, unless the cache has it.
+
+    Without `with_pixels` the shards stay empty, and only the surveys say what was kept.
+    """
     slides = []
     for source, fingerprint in fingerprints.items():
-        folder = space.cache.entry("shards", keys.tiles(fingerprint.key, tiling.key))
+        key = keys.tiles(fingerprint.key, tiling.key)
+        folder = space.cache.entry("shards", key)
+        if not with_pixels and not folder.exists():
+            folder = space.cache.entry("surveys", key)
         slides.append(ExtractedSlide(source, fingerprint, folder, fingerprint.error))
     space = space.with_network(worker_memory(tiling.encoder))
-    missing = _missing(slides)
+    missing, write = _missing(slides), partial(write_shard, tiling, with_pixels=with_pixels)
     if not space.jobs.scheduler and not space.jobs.is_full(len(missing)):
         for slide in missing:
-            share_out(tiling, slide, space)
-    return _fill_cache(partial(write_shard, tiling), slides, space, "Tiling")
+            share_out(write, slide, space)
+    return _fill_cache(write, slides, space, "Tiling")
 
 
 def make_features(
@@ -140,7 +137,7 @@ def _store(write: _Write, cache: Cache, slide: ExtractedSlide) -> None:
 
 def _write_features(embedding: Embedding, slide: ExtractedSlide, folder: Path) -> None:
     if slide.source.is_features or not embedding.encoder:
-        survey_features(slide.source).save(folder)
+        survey_features(slide.source, embedding.kind).save(folder)
         return
     with Tiler(slide.source, embedding.tiling.settings) as tiler:
         encoder = run_encoder(embedding.encoder, len(tiler.candidates))

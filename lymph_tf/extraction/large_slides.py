@@ -25,6 +25,7 @@ from lymph_tf.slides.readers.read_log import ReadLog, watching
 from lymph_tf.store.atomic import writing
 from lymph_tf.store.cache import Cache, Stamp, key_of
 
+# Models and reviews store marks, so neither this limit nor the blocks can change.
 LARGE = 32 * 2**20  # bytes; less is hashed whole in a third of a second, even over a network
 # Scanners compress, so changing a tile's length moves every later block. These come to 1% of the
 # smallest large slide, and take under a second from a spinning disk.

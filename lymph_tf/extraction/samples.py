@@ -207,7 +207,7 @@ def _store(
     if embedding:
         reader = partial(FeatureReader, embedding=embedding, cache=cache)
     try:
-        with ExitStack() as stack, building(slides[0].folder.parent) as folder:
+        with building(slides[0].folder.parent) as folder, ExitStack() as stack:
             draw = CaseDraw([reader(s, open_tiler(stack, s, tiling)) for s in slides], seed)
             if not stopping.run(draw):
                 (folder / _UNSETTLED).touch()

@@ -1,7 +1,7 @@
 """Writes one slide's shard, in one process or shared among several."""
 
 import shutil
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from contextlib import suppress
 from functools import partial
 from pathlib import Path
@@ -18,22 +18,29 @@ from lymph_tf.slides.tiles.survey import Survey, to_jpeg
 from lymph_tf.slides.tiles.tiler import Tiler
 from lymph_tf.store.atomic import building
 
+_WriteShare = Callable[[ExtractedSlide, Path, int, int], None]  # `write_shard`, given a tiling
 _WORTH_SHARING = 32 * 2**20  # bytes of slide, which take longer to tile than a process to start
 
 
 def write_shard(
-    tiling: Tiling, slide: ExtractedSlide, folder: Path, shares: int = 1, share: int = 0
+    tiling: Tiling,
+    slide: ExtractedSlide,
+    folder: Path,
+    shares: int = 1,
+    share: int = 0,
+    with_pixels: bool = True,
 ) -> None:
     """Write a slide's tiles, or one of several equal shares of them, with their survey."""
-    encode = partial(to_jpeg, quality=JPEG_QUALITY)
+    encode = partial(to_jpeg, quality=JPEG_QUALITY) if with_pixels else None
     with Tiler(slide.source, tiling.settings) as tiler, (folder / SHARD).open("wb") as shard:
         numbers = np.array_split(tiler.candidates, shares)[share]
         for tile in tiling.tiles(tiler, numbers, encode):
-            shard.write(record(tile.extra, tiler.tiles["place"][tile.number].tolist()))
+            if with_pixels:
+                shard.write(record(tile.extra, tiler.tiles["place"][tile.number].tolist()))
         tiler.survey().save(folder)
 
 
-def share_out(tiling: Tiling, slide: ExtractedSlide, space: Workspace) -> None:
+def share_out(write: _WriteShare, slide: ExtractedSlide, space: Workspace) -> None:
     """Tile a large slide in several processes, which do not wait on each other as threads do.
 
     A small slide is left alone, and so is a damaged one, which must be judged as a whole.
@@ -43,16 +50,17 @@ def share_out(tiling: Tiling, slide: ExtractedSlide, space: Workspace) -> None:
         return
     with suppress(SlideError), building(slide.folder) as folder:
         parts = [folder / str(share) for share in range(processes)]
-        task = partial(_write_share, tiling, slide, processes)
+        task = partial(_write_share, write, slide, processes)
         for error in filter(None, space.jobs.map(task, parts, "Tiling", spread=True)):
             raise error
         _join(parts, folder)
         slide.fingerprint.require_unchanged(slide.source, space.cache)
 
 
-def _write_share(tiling: Tiling, slide: ExtractedSlide, shares: int, part: Path) -> None:
+def _write_share(write: _WriteShare, slide: ExtractedSlide, shares: int, part: Path) -> None:
     part.mkdir(exist_ok=True)
-    write_shard(tiling, slide, part, shares, int(part.name))
+    with slide.fingerprint.logging_reads():
+        write(slide, part, shares, int(part.name))
 
 
 def _join(parts: Sequence[Path], folder: Path) -> None:

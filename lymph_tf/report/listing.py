@@ -32,7 +32,8 @@ class ListedCase:
 class Listing:
     staged: Path
     settings: SettledTiles
-    kind: FeatureKind | None  # None for shards
+    kind: FeatureKind | None  # None for tiles
+    shards: bool = False
 
     def write_case(self, case: ExtractedCase) -> ListedCase:
         """Copy a case's shards or features out of the cache, and draw their previews."""
@@ -41,7 +42,7 @@ class Listing:
             if self.kind:
                 target = shutil.copyfile(slide.features, self._file("features", f"{slide.name}.h5"))
                 describe_features(target, slide.survey, self.kind, self.settings.size)
-            else:
+            elif self.shards:
                 shutil.copyfile(slide.shard, self._file("shards", f"{slide.name}.tfrecord"))
         TilePart.of(case, self.settings, {}).put(self.staged, case_file_name(case.id))
         done = "embedded" if self.kind else "tiled"

@@ -93,9 +93,11 @@ def feature_kind(path: Path) -> tuple[FeatureKind, int]:
         return file.kind(), file.rows.count
 
 
-def survey_features(source: Source) -> Survey:
-    """Check a feature file's values, and place its tiles in level-0 pixels and on a map."""
+def survey_features(source: Source, wanted: FeatureKind | None = None) -> Survey:
+    """Check a feature file's kind and values, and place its tiles on their slide and on a map."""
     with open_features(source.path) as file:
+        if wanted and not file.kind().agrees_with(wanted):
+            raise SlideError(f"it holds {file.kind()}, not {wanted}. Extract it as in training")
         placement, tiles = file.placement(), new_tiles(file.rows.count)
         sketch = sketch_features(map(_require_finite, file.rows.chunks()))
     tiles["verdict"] = Verdict.KEPT

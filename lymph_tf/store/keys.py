@@ -10,9 +10,9 @@ from lymph_tf.settings.schema import AugmentSettings, DecisionSettings, ModelSet
 from lymph_tf.settings.settled import SettledTiles
 from lymph_tf.store.cache import key_of
 
-_TILING_VERSION = 3
+_TILING_VERSION = 4
 _FEATURES_VERSION = 1
-_GIVEN_FEATURES_VERSION = 2
+_GIVEN_FEATURES_VERSION = 3
 _VIEW_VERSION = 1
 _SAMPLE_VERSION = 1
 _FIT_VERSION = 4
@@ -80,9 +80,9 @@ def features(tiles_key: str, encoder_key: str, view_key: str | None = None) -> s
     return key_of(_FEATURES_VERSION, tiles_key, encoder_key, view_key)
 
 
-def given_features(source_key: str) -> str:
-    """A row that is a feature file already."""
-    return key_of(_GIVEN_FEATURES_VERSION, source_key)
+def given_features(source_key: str, kind: Sequence[object]) -> str:
+    """A row that is a feature file already, and was found to agree with `kind`."""
+    return key_of(_GIVEN_FEATURES_VERSION, source_key, kind)
 
 
 def sample(slide_keys: Sequence[str], seed: int, stopping_key: str) -> str:

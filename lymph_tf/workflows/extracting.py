@@ -41,8 +41,9 @@ def extract(
     recipe: Recipe,
     overwrite: bool,
     options: InputOptions,
+    shards: bool = False,
 ) -> Results:
-    """Run the verb `name`."""
+    """Run the verb `name`. `shards` says whether `tile` keeps the tiles' pixels."""
     space = open_workspace(options)
     output = Output(out, name, [*_WRITES, "features" if name == "embed" else "shards"], overwrite)
     batch = Batch.of(inputs, options, space)
@@ -52,7 +53,7 @@ def extract(
     scaled = settle_scale(recipe, headers.values())
     tiling = make_tiling(scaled.tile, load_filter(scaled.tile))
     embedding = Embedding(tiling, *frozen_encoder(scaled, space)) if name == "embed" else None
-    failures = grow(batch, output, _Extracting(scaled, tiling, embedding, space), space)
+    failures = grow(batch, output, _Extracting(scaled, tiling, embedding, shards, space), space)
     return Results(output.folder, output.folder / "report/index.html", failures)
 
 
@@ -62,7 +63,8 @@ class _Extracting:
 
     recipe: ScaledRecipe
     tiling: Tiling
-    embedding: Embedding | None  # None for shards
+    embedding: Embedding | None  # None for `tile`
+    shards: bool
     space: Workspace
     tables = TILE_TABLES
     follows_predictions = False
@@ -70,7 +72,7 @@ class _Extracting:
     @property
     def settings(self) -> object:
         encoder = self.embedding.encoder if self.embedding else None
-        return self.tiling.key, encoder.key if encoder else None
+        return self.tiling.key, encoder.key if encoder else None, self.shards
 
     def extract(self, batch: Batch) -> list[ExtractedCase]:
         fingerprints = {
@@ -79,7 +81,7 @@ class _Extracting:
         }
         if self.embedding:
             return by_case(batch.cases, make_features(fingerprints, self.embedding, self.space))
-        return by_case(batch.cases, make_shards(fingerprints, self.tiling, self.space))
+        return by_case(batch.cases, make_shards(fingerprints, self.tiling, self.space, self.shards))
 
     def summarise(self, staged: Path, cases: Sequence[ExtractedCase]) -> list[ListedCase]:
         listing = self._listing(staged)
@@ -101,6 +103,8 @@ class _Extracting:
         add_earlier_tiles(staged, grown.folder, grown.reused)
 
     def adopts(self, record: Record, folder: Path, case_ids: set[str]) -> bool:
+        if not self.embedding and not self.shards:
+            return False  # that version always wrote shards
         try:
             recipe, table = load_recipe(folder / "recipe.yaml"), read_csv(folder / "cases.csv")
         except InputError:
@@ -110,4 +114,5 @@ class _Extracting:
         return has_scale and has_encoder and case_ids.issuperset(table.get("case_id", ()))
 
     def _listing(self, staged: Path) -> Listing:
-        return Listing(staged, self.recipe.tile, self.embedding.kind if self.embedding else None)
+        kind = self.embedding.kind if self.embedding else None
+        return Listing(staged, self.recipe.tile, kind, self.shards)

@@ -17,6 +17,7 @@ def tile(
     *,
     recipe: RecipeLike = "default",
     set: Overrides = None,
+    shards: bool = True,
     overwrite: bool = False,
     **options: Unpack[InputOptions],
 ) -> Results:
@@ -27,6 +28,7 @@ def tile(
         out: The folder for the shards, the previews and the tables.
         recipe: A shipped recipe's name, a YAML file, or a loaded recipe.
         set: Recipe keys to override, as in `{"tile.mpp": 0.5}`.
+        shards: Write the shards, which can take gigabytes. False gives the previews and tables.
         overwrite: Replace this verb's finished results in `out`.
     """
-    return extract("tile", inputs, out, load_recipe(recipe, set), overwrite, options)
+    return extract("tile", inputs, out, load_recipe(recipe, set), overwrite, options, shards)

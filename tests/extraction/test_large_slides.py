@@ -102,6 +102,12 @@ def test_a_large_slide_is_not_hashed_whole(slide, predict, monkeypatch):
     assert slide not in hashed
 
 
+def test_the_mark_that_stored_models_and_reviews_carry_does_not_change(tmp_path):
+    path = tmp_path / "a.svs"
+    path.write_bytes(np.arange(large_slides.LARGE // 4, dtype="<u4").tobytes())
+    assert content_of(path, Cache(tmp_path)) == "1cf4ca0b966d87b822030c4f9010fbef"
+
+
 def test_a_small_slide_keeps_the_hash_that_stored_models_know_it_by(slide, tmp_path):
     os.truncate(slide, large_slides.LARGE - 1)
     cache = Cache(tmp_path / "cache")

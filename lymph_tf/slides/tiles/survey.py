@@ -14,6 +14,8 @@ from lymph_tf.slides.readers.slide import Pixels
 
 Tiles = NDArray[Any]
 THUMBNAIL = 32  # pixels a side: enough to recognise one picture saved twice
+_FILE = "survey.bin"
+_PLAIN_FIELDS = ("files", "origin", "mpp", "notes", "sketch")
 _FILTERED = (
     Verdict.PEN,
     Verdict.FOLD_OR_BLACK_PEN,
@@ -95,18 +97,19 @@ class Survey:
         return [source / name for name in self.files]
 
     def save(self, folder: Path) -> None:
-        np.save(folder / "tiles.npy", self.tiles)
-        np.save(folder / "thumbnails.npy", self.thumbnails)
-        (folder / "overview.jpg").write_bytes(self.overview)
-        names = ("files", "origin", "mpp", "notes", "sketch")
-        facts = {name: getattr(self, name) for name in names}
-        (folder / "survey.json").write_text(json.dumps(facts))
+        """Write one file: a line of JSON, the tiles, the thumbnails, and then the overview.
+
+        A cohort of small cases spends much of its time on opening files and on NumPy's headers.
+        """
+        facts = {name: getattr(self, name) for name in _PLAIN_FIELDS}
+        header = json.dumps([len(self.tiles), len(self.thumbnails), facts]) + "\n"
+        parts = header.encode(), self.tiles.tobytes(), self.thumbnails.tobytes(), self.overview
+        (folder / _FILE).write_bytes(b"".join(parts))
 
     @classmethod
     def load(cls, folder: Path) -> "Survey":
-        return cls(
-            np.load(folder / "tiles.npy"),
-            (folder / "overview.jpg").read_bytes(),
-            np.load(folder / "thumbnails.npy"),
-            **json.loads((folder / "survey.json").read_text()),
-        )
+        with (folder / _FILE).open("rb") as file:
+            count, pictures, facts = json.loads(file.readline())
+            tiles = np.frombuffer(bytearray(file.read(count * _FIELDS.itemsize)), _FIELDS)
+            grey = np.frombuffer(bytearray(file.read(pictures * THUMBNAIL**2)), np.uint8)
+            return cls(tiles, file.read(), grey.reshape(pictures, THUMBNAIL, THUMBNAIL), **facts)
