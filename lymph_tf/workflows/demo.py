@@ -6,11 +6,12 @@ from pathlib import Path
 from typing import NamedTuple, Unpack
 
 from lymph_tf.report.tables import write_csv
+from lymph_tf.settings.loading import load_recipe
 from lymph_tf.slides.synthetic import KINDS, draw_slide
 from lymph_tf.store.output import Output
 from lymph_tf.store.paths import PathLike
+from lymph_tf.store.weights import find_weights
 from lymph_tf.workflows.batch import open_workspace
-from lymph_tf.workflows.fetch import fetch
 from lymph_tf.workflows.options import WorkOptions, verb
 from lymph_tf.workflows.predict import predict
 from lymph_tf.workflows.results import Results, Run
@@ -41,7 +42,7 @@ def demo(folder: PathLike, **options: Unpack[WorkOptions]) -> Demo:
     """
     space = open_workspace(options)
     output = Output(folder, "demo", ["cases.csv", "slides", "new"], overwrite=True)
-    fetch()
+    find_weights(load_recipe().model)
     if not output.finished("drawn"):
         with output.staging() as staged:
             cohort, new = _cohort(), [_Drawing(f"new/synthetic-{k}.tif", k, 0) for k in KINDS]
