@@ -8,9 +8,11 @@ import sys
 from pathlib import Path
 
 import pytest
+import typer
 from helpers import ROOT
 
 import lymph_tf
+from lymph_tf.cli.commands import app
 
 PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]
 
@@ -43,8 +45,25 @@ def test_recipe_examples_are_valid(tmp_path):
         assert lymph_tf.load_recipe(tmp_path / "a.yaml") != lymph_tf.load_recipe()
 
 
-def test_links_lead_to_files():
-    links = [
-        (page, link) for page in PAGES for link in re.findall(r"\]\(([^)#]+)", page.read_text())
-    ]
-    assert links and [link for page, link in links if not (page.parent / link).exists()] == []
+def anchors(page):
+    """The names that GitHub gives to a page's headings."""
+    headings = re.findall(r"^#+ (.+)", page.read_text(), re.MULTILINE)
+    return {re.sub(r"[^\w -]", "", heading.lower()).replace(" ", "-") for heading in headings}
+
+
+@pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
+def test_links_lead_to_files_and_headings(page):
+    for link, anchor in re.findall(r"\]\(([^)#]*)#?([^)]*)\)", page.read_text()):
+        target = page.parent / link if link else page
+        assert target.exists(), link
+        assert not anchor or anchor in anchors(target), f"{link}#{anchor}"
+
+
+def test_the_readme_links_every_page():
+    readme = (ROOT / "README.md").read_text()
+    assert [page.name for page in PAGES[1:] if f"(docs/{page.name}" not in readme] == []
+
+
+def test_every_command_is_listed():
+    listed = re.findall(r"^\| `(\w+)", (ROOT / "docs/commands.md").read_text(), re.MULTILINE)
+    assert set(typer.main.get_command(app).commands) <= set(listed)
