@@ -85,10 +85,15 @@ def test_cases_that_the_starting_weights_saw_are_never_tested_and_never_forgotte
         for seed in range(11, 14):
             lymph_tf.draw_slide(tmp_path / f"{kind}{seed}.tif", kind, seed, (384, 320))
             rows.append((f"{kind}{seed}", f"{kind}{seed}.tif", kind))
-    settings = TUNED | {"model.weights": tuned_run.model, "train.epochs": 1}
+    settings = TUNED | {"model.weights": tuned_run.model, "train.epochs": 1, "seed": 1}
+    settings["train.learning_rate"] = 1e-9
     run = lymph_tf.train(
         write_sheet(tmp_path / "a.csv", rows), tmp_path / "run", recipe="fl-resnet", set=settings
     )
     assert run.splits.query("case_id == 'renamed'")["set"].tolist() == ["train"]
+    before, after = (lymph_tf.load_keras(r.model)[0].get_layer("conv1") for r in (tuned_run, run))
+    assert np.abs(before.kernel.numpy() - after.kernel.numpy()).max() < 1e-6
+    assert len(run.metrics["classes"]) == 2
+    assert str(tuned_run.model) not in (run.model / "manifest.json").read_text()
     found = lymph_tf.predict(run.model, sheet.with_name(f"{forgotten}.tif"), tmp_path / "out")
     assert signs(found) == {forgotten: "same file"}

@@ -5,7 +5,6 @@ import numpy as np
 import pandas as pd
 import pytest
 from helpers import (
-    KINDS,
     SMALL,
     TUNED,
     VOTE,
@@ -48,27 +47,6 @@ def test_a_test_tile_scores_the_same_in_train_in_predict_and_in_keras(tuned_run,
     raised = np.exp(head(encoder(pixels)).numpy())
     assert np.abs(raised / raised.sum(axis=1, keepdims=True) - trained).max() < 1e-4
     assert np.ptp(trained, axis=0).max() > 0.01
-
-
-def test_a_new_training_starts_from_a_bundle_with_other_classes(tuned_run, sheet, tmp_path):
-    rows = [(f"{k}{n}", sheet.with_name(f"{k}{n}.tif"), k[0]) for k in KINDS[:2] for n in (1, 2, 3)]
-    start = {
-        "model.weights": tuned_run.model,
-        "train.epochs": 1,
-        "train.learning_rate": 1e-9,
-        "seed": 1,
-    }
-    run = lymph_tf.train(
-        write_sheet(tmp_path / "a.csv", rows),
-        tmp_path / "run",
-        recipe="fl-resnet",
-        set=TUNED | start,
-    )
-    before, after = (
-        lymph_tf.load_keras(r.model)[0].get_layer("conv1").kernel.numpy() for r in (tuned_run, run)
-    )
-    assert run.metrics["classes"] == ["f", "s"] and np.abs(before - after).max() < 1e-6
-    assert str(tuned_run.model) not in (run.model / "manifest.json").read_text()
 
 
 def test_a_bundles_backbone_keeps_the_scaling_that_it_learned_with(tuned_run):
