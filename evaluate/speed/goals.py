@@ -16,10 +16,12 @@ ROWS = {
     "quick": slide_rows.quick,
     "per-tile": slide_rows.per_tile,
     "small-cases": training_rows.small_cases,
-    "many-cases": training_rows.many_cases,
-    "embed": slide_rows.embed,
+    "embed": slide_rows.embed_on_avx2,
     "tile": slide_rows.tile,
+    "many-cases": training_rows.many_cases,
+    "embed-uncapped": slide_rows.embed_uncapped,
 }
+_ONLY_IF_ASKED = ["embed-uncapped"]
 
 
 def main() -> None:
@@ -34,7 +36,8 @@ def main() -> None:
     args = parser.parse_args()
     rig = Rig(args.work, args.peer, args.release, args.patches, args.sheet, args.scale)
     stored = {row: args.work / f"figures/{args.scale:g}/{row}.json" for row in ROWS}
-    for row in args.rows or [row for row in ROWS if not stored[row].exists()]:
+    missing = [row for row in ROWS if row not in _ONLY_IF_ASKED and not stored[row].exists()]
+    for row in args.rows or missing:
         stored[row].parent.mkdir(parents=True, exist_ok=True)
         start = time.monotonic()
         stored[row].write_text(json.dumps(list(ROWS[row](rig))))

@@ -77,20 +77,29 @@ def per_tile(rig: Rig) -> Iterator[Figure]:
     yield Figure("The default recipe's `predict`", "2x the release", measured, now >= 2 * before)
 
 
-def embed(rig: Rig) -> Iterator[Figure]:
+def embed_on_avx2(rig: Rig) -> Iterator[Figure]:
     """`embed` beside LazySlide, with both held to AVX2."""
+    return _embed(rig, "capped to AVX2", _AVX2)
+
+
+def embed_uncapped(rig: Rig) -> Iterator[Figure]:
+    """`embed` beside LazySlide, with all that this processor has."""
+    return _embed(rig, "uncapped", {})
+
+
+def _embed(rig: Rig, name: str, variables: dict[str, str]) -> Iterator[Figure]:
     for network in _NETWORKS:
         slide = rig.slide(network.patches)
         recipe = ["--recipe", network.recipe, *flags({"tile.mpp": 0.5, "tile.size": network.size})]
-        rig.ours("embed", rig.slide(324), *recipe, **_AVX2)  # so that the export is cached
-        before = rig.ours("embed", slide, *recipe, **_AVX2)
-        peer = rig.peer("features", slide, network.timm_name, network.size, **_AVX2)
-        after = rig.ours("embed", slide, *recipe, **_AVX2)
+        rig.ours("embed", rig.slide(324), *recipe, **variables)  # so that the export is cached
+        before = rig.ours("embed", slide, *recipe, **variables)
+        peer = rig.peer("features", slide, network.timm_name, network.size, **variables)
+        after = rig.ours("embed", slide, *recipe, **variables)
         # Rates, since the two keep slightly different tiles at the tissue's edge.
         rate = (before.tiles + after.tiles) / (before.seconds + after.seconds)
         peer_rate = peer.tiles / peer.seconds
         yield Figure(
-            f"`embed` on AVX2, {network.name}, {after.tiles:,} tiles of {network.size} px",
+            f"`embed`, {name}, {network.name}, {after.tiles:,} tiles of {network.size} px",
             f"{network.goal:g}x LazySlide",
             f"{rate / peer_rate:.1f}x: {rate:.0f} tiles a second, against {peer_rate:.1f}",
             rate / peer_rate >= network.goal,
