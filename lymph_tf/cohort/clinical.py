@@ -140,7 +140,12 @@ def _files_named(text: str, root: Path, by_name: dict[str, list[Path]]) -> list[
 
 def _without_pictures(files: list[Path], root: Path, remarks: Remarks) -> list[Path]:
     """Leave out the labels, thumbnails and masks that bear a slide's name."""
-    scans = {(file.parent, bare_name(file)) for file in files if file.suffix.lower() not in FLAT}
+    scans = {
+        (file.parent, name)
+        for file in files
+        if file.suffix.lower() not in FLAT
+        for name in (file.name, bare_name(file))
+    }
 
     def is_picture(file: Path) -> bool:
         name = bare_name(file)
@@ -199,19 +204,28 @@ def _best_column(table: Sheet, files: Sequence[Path], layout: Layout) -> tuple[i
     counts = [len(matches.files_by_id) for matches in tried]
     best = counts.index(max(counts))
 
-    def owners(column: int) -> dict[Path, int]:
-        row_of = {row.ids[column]: number for number, row in enumerate(table.rows)}
-        return {f: row_of[id_] for id_, own in tried[column].files_by_id.items() for f in own}
-
     if layout.id_column and counts[0]:
         return 0, tried[0]
-    for rival, count in enumerate(counts):
-        if rival != best and count == counts[best] and owners(rival) != owners(best):
+    owners = [_owners(table, column, matches) for column, matches in enumerate(tried)]
+    for rival, own in enumerate(owners):
+        fits_alike = counts[rival] == counts[best] and own != owners[best]
+        # Plain numbers fit by chance, as a row's number fits a slide's place in the scanner.
+        is_telling = not all(id_.isdigit() for id_ in tried[rival].files_by_id)
+        disputed = any(rows.isdisjoint(owners[best].get(file, rows)) for file, rows in own.items())
+        if fits_alike or (is_telling and disputed):
             raise InputError(
                 f"{table.path}: the slides could be named after its column {headings[best]} or "
                 f"its column {headings[rival]}. Name one with --id-column."
             )
     return best, tried[best]
+
+
+def _owners(table: Sheet, column: int, matches: Matches) -> dict[Path, set[int]]:
+    """Map each matched file to the rows that bear its id in one column."""
+    rows_by_id = defaultdict(set)
+    for number, row in enumerate(table.rows):
+        rows_by_id[row.ids[column]].add(number)
+    return {file: rows_by_id[id_] for id_, own in matches.files_by_id.items() for file in own}
 
 
 def _with_case_id(row: Row, column: int) -> Row:

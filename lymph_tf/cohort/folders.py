@@ -19,6 +19,8 @@ from lymph_tf.store.paths import as_text
 def list_slides(folder: Path, folders: Folders, remarks: Remarks) -> list[Path]:
     """List the slides, images and feature files under a folder, and name the other files."""
     files, others = find_images(folder, IMAGES | FEATURES)
+    if files == [folder]:
+        raise InputError(f"{folder}: cannot be opened. Check that you have permission to read it.")
     if not files:
         raise InputError(f"{folder}: holds no slides or images. Give a folder that does.")
     annotations = {path for file in files for path in folders.annotations(file)}

@@ -9,8 +9,9 @@ from functools import lru_cache
 # In the form that `fold_text` gives. The GDC writes '-- and SPSS a full stop.
 _MISSING = {"", "na", "n/a", "n.a.", "nan", "null", "-", "--", "---", "?", "."}
 _MISSING |= {"blank", "missing", "unknown", "notavailable", "notdone", "notreported"}
-# [Not Available] as TCGA writes it, and a spreadsheet's errors, such as #N/A and #REF!
-_MARK = re.compile(r"\[[^\W\d][^\d]*\]|#(n/a|[a-z/0]+[!?])")
+_MISSING |= {"notapplicable", "notevaluated", "notassessed", "notallowedtocollect", "??", "[]"}
+# [Not Available] as TCGA writes it, and a spreadsheet's errors, such as #N/A, #NV and #REF!
+_MARK = re.compile(r"\[[^\W\d][^\d]*\]|#(n/[ad]|nv|[a-z/0]+[!?])")
 _DASHES = str.maketrans(dict.fromkeys("\u2010\u2011\u2013\u2014\u2212", "-"))
 _PLUS = re.compile(r"\(?(\d?\++|\+/-|±)\)?")
 _WHOLE_NUMBER = re.compile(r"(-?\d+)[.,]0{1,2}|(-?\d+)\.0+")  # 1,000 may be a thousand

@@ -64,7 +64,7 @@ def without_repeats(
     distinct, notes = [], []
     for case in cases:
         repeats: dict[_Listed, _Listed] = {}
-        if len(case.sources) > 1 or case.sources[0].path.is_dir():
+        if len(case.sources) > 1 or case.sources[0].is_folder:
             for copies in _identical_files([case], lambda group: len(group) > 1, cache):
                 overlaps = _overlaps(copies, settings)
                 repeats |= {o.smaller: o.larger for o in overlaps if o.share >= _CONTAINED}

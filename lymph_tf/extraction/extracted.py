@@ -188,7 +188,7 @@ def with_file_names(cases: Iterable[ExtractedCase]) -> list[ExtractedCase]:
 
 
 def _stem(source: Source) -> str:
-    stem = source.path.name if source.path.is_dir() else source.path.stem
+    stem = source.path.name if source.is_folder else source.path.stem
     return f"{stem}_{source.region}" if source.region else stem
 
 

@@ -1,6 +1,7 @@
 """Opens every input's header, and settles a recipe's tile scale from what it finds."""
 
 import math
+import os
 import statistics
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
@@ -42,10 +43,16 @@ def read_headers(
 
 
 def _header(settings: TileSettings, source: Source) -> Extent | FeatureHeader:
-    if not source.path.exists():
-        raise SlideError("no such file or folder. Check the path, which is relative to the sheet")
+    try:
+        source.path.stat()
+    except FileNotFoundError as error:
+        raise SlideError(
+            "no such file or folder. Check the path, which is relative to the sheet"
+        ) from error
+    except OSError as error:
+        raise SlideError(f"it cannot be read ({error.strerror}). Check the path") from error
     if source.is_features:
-        if source.slide and not source.slide.is_file():
+        if source.slide and not os.path.isfile(source.slide):
             raise SlideError(f"its slide {source.slide} does not exist. Check the path")
         return FeatureHeader(*feature_kind(source.path))
     return measure(source, settings)

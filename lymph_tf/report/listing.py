@@ -46,11 +46,13 @@ class Listing:
                 shutil.copyfile(slide.shard, self._file("shards", f"{slide.name}.tfrecord"))
         TilePart.of(case, self.settings, {}).put(self.staged, case_file_name(case.id))
         done = "embedded" if self.kind else "tiled"
+        n_tiles = case.counts()[Verdict.KEPT]
+        why_empty = [] if n_tiles else case.notes
         row = {
             "case_id": case.id,
             "status": done if case.readable else "failed",
-            "reason": "; ".join(case.failures),
-            "n_tiles": case.counts()[Verdict.KEPT],
+            "reason": "; ".join(case.failures + why_empty),
+            "n_tiles": n_tiles,
         }
         slides = [_counts_row(case.id, slide) for slide in case.slides]
         return ListedCase(row, slides, case.notes, case.failures)

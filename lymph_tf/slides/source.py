@@ -1,5 +1,6 @@
 """What one sheet row points at, and its physical scale."""
 
+import os
 import statistics
 from contextlib import ExitStack
 from dataclasses import dataclass
@@ -37,9 +38,14 @@ class Source:
     def is_features(self) -> bool:
         return self.path.suffix.lower() in FEATURES
 
+    @property
+    def is_folder(self) -> bool:
+        """Unlike `Path.is_dir`, it never raises: a path that is out of reach fails when read."""
+        return os.path.isdir(self.path)
+
     def files(self) -> list[Path]:
         """List the images of a folder, or else the one file."""
-        if not self.path.is_dir():
+        if not self.is_folder:
             return [self.path]
         if not (found := find_images(self.path)[0]):
             raise SlideError("the folder holds no images. Check the path")

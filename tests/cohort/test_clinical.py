@@ -79,7 +79,7 @@ def test_no_match_at_all_shows_both_sides(lab):
 
 
 def test_a_label_or_thumbnail_is_not_a_slide_of_the_case(lab):
-    files = ["P1.svs", "P1.jpg", "P1_label.png", "P1_mask.tif"]
+    files = ["P1.svs", "P1.jpg", "P1.svs.png", "P1_label.png", "P1_mask.tif"]
     assert match(lab, ["P1"], files) == {"P1": ["P1.svs"]}
 
 
@@ -107,6 +107,22 @@ def test_two_columns_that_fit_alike_must_be_chosen_between(lab):
         ("2.svs", "FL"),
         ("1.svs", "MCL"),
     ]
+
+
+def test_row_numbers_never_outvote_the_ids_in_the_same_names(lab):
+    lab.files("slides/1_S24-7.svs", "slides/2_S24-7.svs", "slides/3_S24-8.svs")
+    table = lab.write("t.csv", "No,patient,label\n1,S24-7,FL\n2,S24-8,MCL\n3,S24-9,CLL\n")
+    with pytest.raises(InputError, match="--id-column"):
+        lab.read(table, slides=lab.root / "slides")
+    lab.read(table, slides=lab.root / "slides", id_column="patient")
+    assert lab.names() == {"S24-7": ["1_S24-7.svs", "2_S24-7.svs"], "S24-8": ["3_S24-8.svs"]}
+
+
+def test_names_may_hold_both_the_patient_and_the_accession(lab):
+    lab.files("slides/P1_S24-1.svs", "slides/P1_S24-2.svs")
+    table = lab.write("t.csv", "patient,Lab No,label\nP1,S24-1,FL\nP1,S24-2,FL\n")
+    lab.read(table, slides=lab.root / "slides")
+    assert lab.names() == {"P1": ["P1_S24-1.svs", "P1_S24-2.svs"]}
 
 
 def test_one_patient_under_two_accessions_is_refused(lab):

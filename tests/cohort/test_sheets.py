@@ -89,7 +89,23 @@ def labels(lab, cells):
 
 @pytest.mark.parametrize(
     "mark",
-    ["", "[Not Available]", "[Discrepancy]", "'--", "--", "-", "–", "N/A", "#REF!", "<NA>", "."],
+    [
+        "",
+        "[Not Available]",
+        "[Discrepancy]",
+        "'--",
+        "--",
+        "-",
+        "–",
+        "N/A",
+        "#REF!",
+        "<NA>",
+        ".",
+        "Not Applicable",
+        "not evaluated",
+        "#NV",
+        "[ ]",
+    ],
 )
 def test_a_case_without_a_label_is_left_out_and_listed(lab, mark):
     assert labels(lab, ["FL", mark, "MCL"]) == ["FL", "MCL"]

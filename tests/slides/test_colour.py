@@ -18,6 +18,7 @@ TISSUE = {(x, y) for x in range(2, 8) for y in range(2, 6)}
 CASTS = {
     "warm": (0.98, 0.88, 0.72),
     "pink": (0.99, 0.92, 0.97),
+    "magenta": (1, 0.86, 1),
     "cool": (0.82, 0.92, 1),
     "dim": (0.75, 0.75, 0.75),
 }

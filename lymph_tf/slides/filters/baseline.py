@@ -16,6 +16,7 @@ _LEAST_GLASS = 0.01  # share of the picture
 _DIMMEST_GLASS = 140  # a flat area that is darker is ink or the shadow of a coverslip
 _STRONGEST_CAST = 0.62  # of a lamp's weakest channel to its strongest; ink is more coloured
 _PINKEST_GLASS = 48  # red + blue - 2 x green; a flat area that is pinker is pale tissue
+_PINKEST_WIDE_GLASS, _WIDE = 90, 0.2  # unless it is this share of the picture, as tissue never is
 _NEUTRAL = 6  # grey levels between channels, within which glass needs no correction
 _DIMMEST_NEUTRAL = 230  # the filters' limits were set on glass from this to 255
 _MOST_LIGHTER = 0.05  # share of a patch; sharpening draws a thin halo round dark things
@@ -95,7 +96,8 @@ def _glass(picture: Pixels) -> NDArray[np.float64] | None:
     """Find the colour of the flat, bright areas. Return None if there is no glass in view."""
     scanned = picture.min(axis=2) < _UNSCANNED_FROM
     flat = picture[scanned & (_spread(picture) <= _FLAT)]
-    flat = flat[_could_be_glass(flat)]
+    is_wide = len(flat) > _WIDE * np.count_nonzero(scanned)
+    flat = flat[_could_be_glass(flat, _PINKEST_WIDE_GLASS if is_wide else _PINKEST_GLASS)]
     if len(flat) <= _LEAST_GLASS * np.count_nonzero(scanned):
         return None
     glass = np.median(flat, axis=0)
@@ -119,8 +121,10 @@ def _lamp(picture: Pixels) -> NDArray[np.float64] | None:
     return np.asarray(lightest) if _could_be_glass(lightest[None])[0] else None
 
 
-def _could_be_glass(colours: NDArray[np.generic]) -> NDArray[np.bool_]:
+def _could_be_glass(
+    colours: NDArray[np.generic], pinkest: int = _PINKEST_GLASS
+) -> NDArray[np.bool_]:
     red, green, blue = channels = colours.astype(np.float32).T
     weakest, strongest = channels.min(axis=0), channels.max(axis=0)
     bright = (weakest >= _DIMMEST_GLASS) & (weakest >= _STRONGEST_CAST * strongest)
-    return np.asarray(bright & (red + blue - 2 * green <= _PINKEST_GLASS))
+    return np.asarray(bright & (red + blue - 2 * green <= pinkest))

@@ -22,6 +22,7 @@ _UNSUPPORTED = {".vsi", ".isyntax", ".i2syntax", ".kfb", ".sdpc", ".nd2", ".lif"
 _PYTORCH = {".pt", ".pth"}
 _OUR_PICTURES = ("report", "previews", "explain", "nuclei", "figures")
 _SYSTEM_FILES = {"thumbs.db", "desktop.ini", "__macosx"}
+_SYSTEM_FILES |= {"lost+found", "system volume information", "$recycle.bin"}
 _PHOTOGRAPH = re.compile(r"(.+?)[-_. ]+(label|macro|map|overview|thumb|thumbnail)", re.IGNORECASE)
 
 
@@ -110,13 +111,15 @@ def companions(path: Path) -> list[Path]:
 def find_images(folder: Path, suffixes: set[str] = IMAGES) -> tuple[list[Path], list[Path]]:
     """List the slides and images under a folder, in a fixed order, and then the other files.
 
-    A slide of several files is listed once, and what lymph-tf wrote there is passed over.
+    A slide of several files is listed once, and what lymph-tf wrote there is passed over. A folder
+    that cannot be opened is listed like a slide, so that it fails with the cause.
     """
     found: list[Path] = []
     skipped: list[Path] = []
     visited: set[str] = set()
     results: set[Path] = set()
-    for parent, folders, names in os.walk(folder, followlinks=True):
+    walk = os.walk(folder, onerror=lambda e: found.append(Path(e.filename)), followlinks=True)
+    for parent, folders, names in walk:
         if os.path.realpath(parent) in visited:
             folders.clear()
             continue

@@ -55,7 +55,7 @@ def _read_scans(tiff: tifffile.TiffFile) -> Slide:
         seen.append(scene)
     slide = scenes[0] if len(scenes) == 1 else Scenes(scenes)
     left_out = [image for image in images if image not in scans]
-    if any(not same_shape(scans[0].size, image.size) for image in left_out):
+    if any(image.page.is_tiled or not same_shape(scans[0].size, image.size) for image in left_out):
         slide.notes += ("it also holds pictures that seem not to be scans, which were left out",)
     if (planes := scans[0].focal_planes) > 1:
         slide.notes += (f"it has {planes} focal planes, of which one was read",)
