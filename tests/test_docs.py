@@ -29,6 +29,8 @@ def demo(tmp_path_factory):
 def test_the_demo_learns_and_the_manuals_examples_run_on_it(demo, tmp_path):
     assert demo.run.metrics["case"]["all"]["balanced_accuracy"]["value"] >= 0.9
     assert sorted(demo.predictions.cases["status"]) == ["called"] * 3 + ["review"]
+    methods = (demo.run.folder / "methods.md").read_text()
+    assert all(fact in methods for fact in ("red channel", "first 7", "standard deviation"))
     folder = shutil.copytree(demo.run.folder.parent, tmp_path / "work")
     path = f"{Path(sys.executable).parent}{os.pathsep}{os.environ['PATH']}"
     for page in PAGES:

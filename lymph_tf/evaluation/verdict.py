@@ -133,7 +133,10 @@ def _run_calls(metrics: RunMetrics) -> Iterator[str]:
         yield f"In {silent} of the {folds} folds the model earned no bound, and made no calls."
     yield metrics.no_calls
     if metrics.promise and not metrics.no_calls and not metrics.case.called.n:
-        yield f"The saved model can make calls. {metrics.promise}"
+        yield (
+            "Those answers are of the folds' own models, which each had only a part of the cases. "
+            f"The saved model can make calls. {metrics.promise}"
+        )
 
 
 def _reviews(metrics: Metrics) -> str:

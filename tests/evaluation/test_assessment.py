@@ -4,6 +4,10 @@ import pytest
 from simulated import cases_table, probabilities, validated
 
 from lymph_tf import InputError
+from lymph_tf.cohort.cases import Case
+from lymph_tf.cohort.splits import Split
+from lymph_tf.evaluation.assessment import assess_run
+from lymph_tf.evaluation.inputs import Answers, Appearance, TrainingFacts
 from lymph_tf.evaluation.labels import match_labels, parse_label_map
 
 CLASSES = ["CLL", "FL", "MCL"]
@@ -22,6 +26,27 @@ def test_the_verdict_tells_a_good_model_from_one_at_chance():
     wrong = (answers(0)["prediction"] != LABELS).sum()
     assert f"60 calls, on 100% of the cases, and {wrong} were wrong" in chance.verdict.calls
     assert not chance.labels_to_check
+
+
+def test_the_verdict_says_why_the_saved_model_calls_though_no_fold_did():
+    table = answers(9, called=np.zeros(60, bool), fold=np.arange(60) // 30)
+    ids = tuple(table["case_id"])
+    facts = TrainingFacts(
+        splits=[Split(ids[30:], (), ids[:30]), Split(ids[:30], (), ids[30:])],
+        reported_as=dict(zip(CLASSES, CLASSES, strict=True)),
+        tiles=dict.fromkeys(ids, 1),
+        rules=[{"no_calls": "Too few cases."}] * 2,
+        histories=[[], []],
+        model="a refit",
+        plan={},
+        promise="It called 60.",
+    )
+    cases = [Case(case_id, (), label) for case_id, label in zip(ids, LABELS, strict=True)]
+    metrics = assess_run(Answers(table, pd.DataFrame(), CLASSES), cases, Appearance(), facts)
+    assert metrics.verdict.calls.startswith("It made no calls on these cases.")
+    assert metrics.verdict.calls.endswith(
+        "only a part of the cases. The saved model can make calls. It called 60."
+    )
 
 
 def test_calls_have_no_balanced_accuracy_when_a_class_is_never_called():

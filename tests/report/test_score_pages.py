@@ -85,6 +85,8 @@ def test_a_run_holds_its_methods_and_a_card_that_names_no_case(vote_run, sheet):
         assert "15 patients" in text and "3-fold cross-validation" in text
         assert not any(case_id in text for case_id in vote_run.cases["case_id"])
         assert str(sheet.parent) not in text
+        # Its encoder is a .keras file, to which the recipe's input and features do not apply.
+        assert not re.search("in grey|red channel|each stage", text)
 
 
 def test_every_link_of_a_run_page_leads_to_a_file(vote_run):
