@@ -1,0 +1,160 @@
+"""What the server shows, and to whom."""
+
+import shutil
+import socket
+from urllib.parse import urlsplit
+
+import numpy as np
+import psutil
+import pytest
+import tifffile
+from helpers import ROOT, cli, square, tissue, write_geojson, write_sheet, write_tiff
+from reviewing import MODEL, Client, RefusedError
+
+import lymph_tf
+
+STORED = ROOT / "tests/fixtures/format_1"
+
+
+def test_it_listens_on_loopback_and_needs_its_token_host_and_origin(url):
+    client, port = Client(url), urlsplit(url).port
+    own = [c.laddr for c in psutil.Process().net_connections() if c.status == "LISTEN"]
+    assert [address.ip for address in own if address.port == port] == ["127.0.0.1"]
+    case = client.path("offset")
+    for path in ("/", "/cases", "/static/stage.js", f"{case}/pictures/0/tiles/0/0/0"):
+        assert client.send(path, headers={"Host": "localhost:9"})  # as through a tunnel
+        for refused in (
+            {"token": ""},
+            {"token": client.token[:-1] + "é"},
+            {"headers": {"Host": f"example.org:{port}"}},
+            {"headers": {"Origin": "http://127.0.0.1:1"}},
+            {"headers": {"Origin": "null"}},
+        ):
+            with pytest.raises(RefusedError, match="403"):
+                client.send(path, **refused)
+    for path in ("/static/../app.py", "/cases/other", f"{case}/pictures/1", "/library/0"):
+        with pytest.raises(RefusedError, match="404"):
+            client.send(path)
+
+
+def test_bad_arguments_say_what_to_give(predicted, out):
+    with pytest.raises(lymph_tf.InputError, match=f"no predictions.*such as {predicted / 'out'}"):
+        lymph_tf.view(predicted)
+    with pytest.raises(lymph_tf.InputError, match="whole folder that `train` wrote"):
+        lymph_tf.view(out, library=MODEL)
+    with socket.create_server(("127.0.0.1", 0)) as taken:
+        done = cli("view", out, "--port", taken.getsockname()[1])
+    assert done.returncode == 2 and "in use" in done.stderr
+
+
+def test_tiles_are_the_scan_and_never_its_label(tmp_path):
+    pixels = tissue()[:512, :512]
+    with tifffile.TiffWriter(tmp_path / "a.svs") as tiff:
+        about = "Aperio Image Library v12\n512x512|MPP = 0.5|Filename = DOE-JANE"
+        tiff.write(pixels, tile=(256, 256), description=about, metadata=None)
+        label = np.full((256, 256, 3), (0, 255, 0), np.uint8)
+        tiff.write(label, description="Aperio\nlabel 256x256", subfiletype=1, metadata=None)
+    lymph_tf.predict(MODEL, tmp_path / "a.svs", tmp_path / "out")
+    with lymph_tf.Workbench(tmp_path / "out", port=0) as workbench:
+        client = Client(workbench.url)
+        case = client.path("a")
+        assert b"DOE" not in client.send(case) + client.send(f"{case}/pictures/0")
+        full = client.image(f"{case}/pictures/0/tiles/1/1/0")
+        half = client.image(f"{case}/pictures/0/tiles/0/0/0")
+    assert np.abs(full - pixels[:256, 256:]).mean() < 6
+    assert np.abs(half - pixels.reshape(256, 2, 256, 2, 3).mean(axis=(1, 3))).mean() < 8
+
+
+@pytest.mark.parametrize("is_named", [True, False])
+def test_a_core_shows_and_exports_nothing_of_its_neighbour(tmp_path, is_named):
+    write_tiff(tmp_path / "tma.tif", tissue())
+    cores = {"A1": [[0, 0], [500, 0], [0, 500], [0, 0]], "A2": square(320, 256, 256)}
+    shapes = {name: ([ring], {"name": name}) for name, ring in cores.items()}
+    write_geojson(tmp_path / "all.geojson", *shapes.values())
+    for name, shape in shapes.items():
+        write_geojson(tmp_path / f"{name}.geojson", shape)
+    rows = [
+        (n, "tma.tif", *(("all.geojson", n) if is_named else (f"{n}.geojson", ""))) for n in cores
+    ]
+    sheet = write_sheet(tmp_path / "a.csv", rows, ("case_id", "path", "regions", "region"))
+    lymph_tf.predict(MODEL, sheet, tmp_path / "out")
+    with lymph_tf.Workbench(tmp_path / "out", port=0) as workbench:
+        client = Client(workbench.url)
+        picture = f"{client.path('A1')}/pictures/0"
+        seen = client.image(f"{picture}/crop", x=0, y=0, width=512, height=512)
+        assert seen[:200, :200].mean() < 220 and seen[270:, 330:].min() > 250
+        assert client.image(f"{picture}/tiles/0/0/0")[135:, 165:].min() > 245
+        client.review("A1", "follicular", outlines={0: [square(0, 0, 760)]})
+        assert client.rows()["A2"]["diagnosis"] == ""
+    again = lymph_tf.predict(
+        MODEL, lymph_tf.reviews(tmp_path / "out", tmp_path / "b.csv").path, tmp_path / "b"
+    )
+    assert len(again.tiles) and (again.tiles["x"] + again.tiles["y"] + 128 <= 500).all()
+
+
+def test_a_blind_server_sends_nothing_of_the_answer_or_of_other_readers(out):
+    with lymph_tf.Workbench(out, port=0, blind=True) as workbench:
+        first, second = Client(workbench.url), Client(workbench.url, "Bo")
+        case = first.path("offset")
+        assert "Called: large-cell" in first.review("offset", "Hodgkin")["html"]
+        assert list(second.rows()) == sorted(second.rows(), key=lambda i: second.rows()[i]["key"])
+        sent = second.send(case) + str(second.rows()).encode() + second.send(f"{case}/pictures/0")
+        assert not any(word in sent for word in (b"large-cell", b"called", b"Hodgkin", b"%"))
+        assert "Hodgkin" not in second.ask("/cases")["diagnoses"]
+        assert not second.ask("/sheet", {})["cases"]
+        with pytest.raises(RefusedError, match="403"):
+            second.send(f"{case}/pictures/0/layers/classes")
+
+
+def test_a_folder_of_patches_shows_each_and_leads_to_its_evidence(tmp_path):
+    (tmp_path / "patches").mkdir()
+    for number in range(6):
+        write_tiff(tmp_path / f"patches/{number}.tif", tissue()[:64, 64 * number :][:, :64])
+    sheet = write_sheet(tmp_path / "a.csv", [("a", "patches")], ("case_id", "path"))
+    lymph_tf.predict(MODEL, sheet, tmp_path / "out")
+    with lymph_tf.Workbench(tmp_path / "out", port=0) as workbench:
+        client = Client(workbench.url)
+        case = client.path("a")
+        view = client.ask(case)
+        number = view["evidence"][0]["picture"]
+        patch = tifffile.imread(tmp_path / view["pictures"][number]["title"])
+        shown = client.image(f"{case}/pictures/{number}/tiles/0/0/0")
+        assert np.abs(shown[:64, :64] - patch).mean() < 6
+        assert len(client.send(f"{case}/pictures/0/layers/classes")) == 6 * 5 * 4
+
+
+def test_a_batch_and_a_run_of_version_0_1_open_and_take_reviews(tmp_path):
+    batch = shutil.copytree(STORED / "batch", tmp_path / "batch")
+    with lymph_tf.Workbench(batch, port=0) as workbench:
+        client = Client(workbench.url)
+        assert [row["support"] for row in client.rows().values()] == ["100%", "73%"]
+        picture = f"{client.path('large-cell')}/pictures/0"
+        assert client.ask(picture)["is_missing"]
+        with pytest.raises(RefusedError, match="Give their folder"):
+            client.review("large-cell", "large-cell")
+        client.ask("/folders", {"folder": str(STORED)})
+        assert client.ask(picture)["mpp"] == 0.5 and client.ask(picture)["can_outline"]
+        assert len(client.send(f"{picture}/layers/classes")) == 26 * 5 * 4
+        client.review("large-cell", "large-cell")
+        assert client.rows()["large-cell"]["agrees"]
+    table = lymph_tf.reviews(batch, tmp_path / "a.csv").table
+    assert table["path"].tolist() == [str(STORED / "large-cell.tif")]
+    with lymph_tf.Workbench(STORED / "run", port=0) as workbench:
+        client = Client(workbench.url)
+        assert len(client.rows()) == 8 and "Called: a" in client.ask(client.path("02"))["html"]
+        assert len(client.send(f"{client.path('02')}/pictures/0/layers/heat1")) == 12 * 5 * 4
+
+
+def test_the_library_offers_cases_of_the_same_kind_and_never_the_case_itself(vote_run, out):
+    with lymph_tf.Workbench(out, library=vote_run.folder, port=0) as workbench:
+        client = Client(workbench.url)
+        for case_id, kind in (("core", "large-cell"), ("two", "small-cell")):
+            case = client.path(case_id)
+            tiles = client.ask(f"{case}/pictures/0/similar", x=100, y=64)["matches"]
+            assert client.ask(f"{case}/similar")[0]["label"] == tiles[0]["label"] == kind
+            assert client.image(f"/library/{tiles[0]['tile']}").shape == (64, 64, 3)
+    with lymph_tf.Workbench(vote_run.folder, library=vote_run.folder, port=0) as workbench:
+        client = Client(workbench.url)
+        others = client.ask(f"{client.path('follicular1')}/similar")
+        assert len(others) == 5 and "follicular1" not in [match["case_id"] for match in others]
+    assert not list(vote_run.model.rglob("library*"))
