@@ -175,7 +175,7 @@ def _is_sheet(path: Path) -> bool:
 
 
 def _rows_of_input(path: Path, layout: Layout, folders: Folders, remarks: Remarks) -> list[Located]:
-    if not os.path.exists(path):
+    if not os.path.lexists(path):  # a broken link, as `*.svs` may give, fails only its row
         raise InputError(f"{path}: no such file or folder. Check the path.")
     if path.is_dir():
         return rows_of_folder(path, list_slides(path, folders, remarks), layout.group_by)

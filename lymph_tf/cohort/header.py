@@ -49,9 +49,16 @@ class Header:
     ids: dict[str, int]  # columns after which files may be named, the likeliest first
 
 
-def count_known(cells: list[str], layout: Layout) -> int:
-    """Count the cells of a row that are names of columns we know."""
-    return len(_find([_key(cell) for cell in cells], layout))
+def count_known(cells: list[str], layout: Layout) -> float:
+    """Count the cells of a row that are names of columns we know.
+
+    A clinical table may have none. Then a row with a heading such as `Study No.` counts a half.
+    """
+    keys = [_key(cell) for cell in cells if cell]
+    if known := _find(keys, layout):
+        return len(known)
+    may_name_slides = layout.slides and len(keys) > 1 and any(map(_LIKE_AN_ID.search, keys))
+    return 0.5 if may_name_slides else 0
 
 
 def read_header(path: Path, names: list[str], needs: Collection[str], layout: Layout) -> Header:

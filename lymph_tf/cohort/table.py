@@ -19,7 +19,7 @@ MAX_ROWS = 500_000
 MAX_BYTES = 200 * 2**20
 _HEADER_WITHIN = 50  # filled rows; a title and notes above the header take far fewer
 
-CountKnown = Callable[[list[str]], int]
+CountKnown = Callable[[list[str]], float]
 
 
 class Line(NamedTuple):
@@ -32,7 +32,7 @@ class Line(NamedTuple):
 class _Candidate(NamedTuple):
     """A table as it reads with one separator, or on one worksheet."""
 
-    known_columns: int
+    known_columns: float
     lines: Iterator[Line]
 
 

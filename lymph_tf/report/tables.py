@@ -42,7 +42,8 @@ _TEXT = (
 def as_cell(value: Any) -> Any:
     """Return a value as a CSV file holds it: text that is never a formula, and NaN as nothing."""
     if isinstance(value, str):
-        return f"'{as_text(value)}" if _FORMULA.match(value) else as_text(value)
+        is_formula = _FORMULA.match(value) and value not in ("+", "-")  # a marker's two classes
+        return f"'{as_text(value)}" if is_formula else as_text(value)
     return "" if isinstance(value, float) and math.isnan(value) else value
 
 

@@ -15,6 +15,9 @@ _MOST_NAMED = 5  # cases in one message
 def cases_that_stay(earlier: Ledger, given: Ledger) -> Ledger:
     """Return the earlier cases that are not given now, and that no given case succeeds."""
     by_tissue = {entry.tissue: entry for entry in given.values() if entry.tissue}
+    folders = {
+        folder for entry in given.values() for path in entry.paths for folder in path.parents
+    }
     staying = {}
     for case_id, entry in earlier.items():
         if case_id in given:
@@ -22,7 +25,8 @@ def cases_that_stay(earlier: Ledger, given: Ledger) -> Ledger:
         is_gone = not any(map(os.path.exists, entry.paths))
         twin = by_tissue.get(entry.tissue)
         is_renamed = twin is not None and (is_gone or twin.paths == entry.paths)
-        is_withdrawn = is_gone and all(entry.failed)
+        is_opened = folders.issuperset(entry.paths)  # a locked folder, now given slide by slide
+        is_withdrawn = all(entry.failed) and (is_gone or is_opened)
         if not is_renamed and not is_withdrawn:
             staying[case_id] = entry
     return staying

@@ -168,3 +168,10 @@ def test_one_table_serves_prediction_and_scoring(lab):
         ("S-1", "FL"),
         ("S-2", ""),
     ]
+
+
+def test_a_table_with_only_its_own_headings_serves_prediction(lab):
+    lab.files("slides/LY-1.svs", "slides/LY-2.svs")
+    table = lab.write("t.csv", "Lymphoma cases\nStudy No.;Relapse\nLY/1;no\nLY/2;yes\n")
+    cases = gather(table, Layout(slides=lab.root / "slides")).cases
+    assert [(c.id, c.columns["Relapse"]) for c in cases] == [("LY/1", "no"), ("LY/2", "yes")]

@@ -75,6 +75,13 @@ def test_scenes_may_differ_in_pixel_size_or_state_none(tmp_path):
     assert len(tiles_of(path, mpp=0.5)) == 6 + 4
 
 
+def test_a_small_tiled_image_without_a_pixel_size_is_never_left_out_in_silence(tmp_path):
+    small = tissue("large-cell")[:128, :128]
+    path = write_ome(tmp_path / "a.ome.tif", (tissue()[:384, :384], {}), (small, {}))
+    with open_slide(path) as slide:
+        assert "left out" in slide.notes[0]
+
+
 def test_annotations_on_one_of_several_scenes_are_ambiguous(tmp_path):
     path = write_ome(tmp_path / "a.ome.tif", (tissue(), scaled()), (tissue()[:99], scaled()))
     regions = write_geojson(tmp_path / "a.geojson", ([square(0, 0, 64)], {}))

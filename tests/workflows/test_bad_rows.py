@@ -39,6 +39,17 @@ def test_a_subfolder_that_cannot_be_opened_is_a_failed_row(tmp_path, monkeypatch
     cases = tile(locked.parent, tmp_path / "out")
     assert cases.status.to_dict() == {"a": "tiled", "locked": "failed"}
 
+    monkeypatch.undo()
+    write_tiff(locked / "b.tif", tissue()[:128, :192])
+    assert tile(locked.parent, tmp_path / "out").status.to_dict() == {"a": "tiled", "b": "tiled"}
+
+
+def test_a_broken_link_among_the_inputs_fails_only_its_row(tmp_path):
+    write_tiff(tmp_path / "a.tif", tissue()[:128, :128])
+    (tmp_path / "b.tif").symlink_to("gone.tif")
+    cases = tile(sorted(tmp_path.glob("*.tif")), tmp_path / "out")
+    assert cases.status.to_dict() == {"a": "tiled", "b": "failed"}
+
 
 @pytest.mark.parametrize(("side", "why"), [(128, "no tissue"), (40, "smaller than one tile")])
 def test_a_case_with_no_tiles_has_its_reason_in_the_table(tmp_path, side, why):
