@@ -46,7 +46,9 @@ def evaluate(
     if not any(case.id in predicted for case in labelled):
         raise InputError(
             f"{sheet}: labels none of the cases in {folder / 'cases.csv'}, such as "
-            f"{min(predicted, default='')!r}. Use the same case ids in both."
+            f"{min(predicted, default='')!r}. Use the same case ids in both. If the slides are "
+            "named after this sheet's ids, let it name the cases: "
+            f"`lymph-tf predict MODEL {sheet} --slides DIR -o NEW_FOLDER`."
         )
     labels = [case.label for case in labelled]
     matched = match_labels(labels, stored.known_labels, parse_label_map(label_map))

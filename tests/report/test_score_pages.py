@@ -29,6 +29,12 @@ def validation(tmp_path_factory):
     return lymph_tf.evaluate(write_folder(folder / "out", table), folder / "labels.csv")
 
 
+def test_a_table_with_other_ids_is_told_how_to_name_the_cases(validation, tmp_path):
+    (tmp_path / "a.csv").write_text("case_id,label\nS24-1,FL\n")
+    with pytest.raises(lymph_tf.InputError, match=r"'case0'.*predict MODEL .*a\.csv --slides DIR"):
+        lymph_tf.evaluate(validation.folder, tmp_path / "a.csv")
+
+
 def listed(page):
     return set(page.locator("#scored-cases tbody tr:visible td:first-child").all_inner_texts())
 
