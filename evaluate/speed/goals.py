@@ -12,10 +12,10 @@ from rig import Figure, Rig
 
 ROWS = {
     "sheet-to-model": training_rows.sheet_to_model,
-    "sampling": training_rows.sampling,
     "quick": slide_rows.quick,
     "per-tile": slide_rows.per_tile,
     "small-cases": training_rows.small_cases,
+    "sampling": training_rows.sampling,
     "embed": slide_rows.embed_on_avx2,
     "tile": slide_rows.tile,
     "many-cases": training_rows.many_cases,
@@ -37,13 +37,15 @@ def main() -> None:
     rig = Rig(args.work, args.peer, args.release, args.patches, args.sheet, args.scale)
     stored = {row: args.work / f"figures/{args.scale:g}/{row}.json" for row in ROWS}
     missing = [row for row in ROWS if row not in _ONLY_IF_ASKED and not stored[row].exists()]
-    for row in args.rows or missing:
-        stored[row].parent.mkdir(parents=True, exist_ok=True)
-        start = time.monotonic()
-        stored[row].write_text(json.dumps(list(ROWS[row](rig))))
-        print(f"{row}: measured in {time.monotonic() - start:.0f} s", file=sys.stderr)
-    done = [path for path in stored.values() if path.exists()]
-    _print_table([Figure(*figure) for path in done for figure in json.loads(path.read_bytes())])
+    try:
+        for row in args.rows or missing:
+            stored[row].parent.mkdir(parents=True, exist_ok=True)
+            start = time.monotonic()
+            stored[row].write_text(json.dumps(list(ROWS[row](rig))))
+            print(f"{row}: measured in {time.monotonic() - start:.0f} s", file=sys.stderr)
+    finally:  # an interrupted run still shows what it has
+        rows = [json.loads(path.read_bytes()) for path in stored.values() if path.exists()]
+        _print_table([Figure(*figure) for figures in rows for figure in figures])
 
 
 def _path(text: str) -> Path:

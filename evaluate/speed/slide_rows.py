@@ -52,12 +52,14 @@ def quick(rig: Rig) -> Iterator[Figure]:
     runs = [predict(slide) for _ in range(3)]
     seconds = statistics.median(done.seconds for done, _ in runs)
     share = (statistics.median(read for _, read in runs) - not_of_slide) / slide.stat().st_size
-    peer = rig.peer("features", slide, _RESNET.timm_name, _RESNET.size)
-    ratio = peer.seconds / seconds
+    tiles = rig.side(10_000) ** 2
+    peer = rig.peer("features", rig.slide(_RESNET.patches), _RESNET.timm_name, _RESNET.size)
+    ratio = peer.seconds_for(tiles) / seconds
     yield Figure(
-        f"`predict --quick`, ResNet-18, {rig.side(10_000) ** 2:,} tiles",
+        f"`predict --quick`, ResNet-18, {tiles:,} tiles",
         "100x LazySlide",
-        f"{ratio:.0f}x: {runs[0][0].tiles} tiles in {seconds:.1f} s, against {peer.seconds:.0f} s",
+        f"{ratio:.0f}x: {runs[0][0].tiles} tiles in {seconds:.1f} s, against "
+        f"{peer.seconds_for(tiles):.0f} s extrapolated from {peer.tiles:,} tiles",
         ratio >= 100,
     )
     measured = f"{share:.1%} of {slide.stat().st_size / 1e6:.0f} MB"
@@ -92,14 +94,13 @@ def _embed(rig: Rig, name: str, variables: dict[str, str]) -> Iterator[Figure]:
         slide = rig.slide(network.patches)
         recipe = ["--recipe", network.recipe, *flags({"tile.mpp": 0.5, "tile.size": network.size})]
         rig.ours("embed", rig.slide(324), *recipe, **variables)  # so that the export is cached
-        before = rig.ours("embed", slide, *recipe, **variables)
         peer = rig.peer("features", slide, network.timm_name, network.size, **variables)
-        after = rig.ours("embed", slide, *recipe, **variables)
+        done = rig.ours("embed", slide, *recipe, **variables)
         # Rates, since the two keep slightly different tiles at the tissue's edge.
-        rate = (before.tiles + after.tiles) / (before.seconds + after.seconds)
+        rate = done.tiles / done.seconds
         peer_rate = peer.tiles / peer.seconds
         yield Figure(
-            f"`embed`, {name}, {network.name}, {after.tiles:,} tiles of {network.size} px",
+            f"`embed`, {name}, {network.name}, {done.tiles:,} tiles of {network.size} px",
             f"{network.goal:g}x LazySlide",
             f"{rate / peer_rate:.1f}x: {rate:.0f} tiles a second, against {peer_rate:.1f}",
             rate / peer_rate >= network.goal,
