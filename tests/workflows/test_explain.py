@@ -9,6 +9,7 @@ from PIL import Image
 import lymph_tf
 from lymph_tf.explanation.saliency import METHODS
 from lymph_tf.model.bundle import Bundle, Net
+from lymph_tf.model.seen_cases import SeenCases
 from lymph_tf.nets.classifier import solved_head
 from lymph_tf.nets.export import export_encoder
 from lymph_tf.nets.gradients import Gradients
@@ -58,7 +59,7 @@ def planted(shared):
         export_encoder(encoder(1), folder / "encoder")
         bundle, net = Bundle.load(run.model), Net.trained(folder / "encoder")
         facts = bundle.facts.changed(encoder_key=net.key)
-        replace(bundle, encoder=net, facts=facts).save(folder / "random", ())
+        replace(bundle, encoder=net, facts=facts).save(folder / "random", SeenCases())
 
     return once(shared / "planted", make)
 

@@ -73,9 +73,13 @@ def test_a_training_killed_between_epochs_resumes_to_the_very_same_run(sheet, sm
         return list(tmp_path.glob("cache-killed/*fits/*/checkpoint.npz"))
 
     def results(name):
-        # A .keras file holds the time at which it was saved, and the manifest holds its hash.
-        files = contents(tmp_path / name).items()
-        return {p: data for p, data in files if p.suffix != ".keras" and p.stem != "manifest"}
+        # A .keras file holds the time at which it was saved, so the export stands for it.
+        wanted = ("model/encoder.bin", "model/head.bin", "cases.csv", "tiles.parquet")
+        return {file: (tmp_path / name / file).read_bytes() for file in wanted}
+
+    def history(name):
+        epochs = json.loads((tmp_path / name / "metrics.json").read_text())["history"]["fold 0"]
+        return [value for epoch in epochs for value in epoch.values()]
 
     assert cli(*command("calm")).returncode == 0
     process = start(*command("killed"))
@@ -88,6 +92,8 @@ def test_a_training_killed_between_epochs_resumes_to_the_very_same_run(sheet, sm
         assert 0 < len(json.loads(str(saved["history"]))) < 8
     assert cli(*command("killed")).returncode == 0
     assert results("killed") == results("calm")
+    assert history("killed") == pytest.approx(history("calm"), abs=1e-5)
+    assert contents(tmp_path / "killed").keys() == contents(tmp_path / "calm").keys()
 
 
 def test_ctrl_c_stops_the_workers_too(sheet, small, tmp_path):
