@@ -88,7 +88,7 @@ def _shown_tiles(case: ExtractedCase, record: CaseRecord, number: int) -> list[_
             if evidence.slide != number:
                 continue
             tile, jpeg, microns = KeptTile(slide, slide.kept[evidence.kept]), b"", 0.0
-            if record.slides[number].pixels:
+            if record.slides[number].pixels and tile.record["box"][2] > 0:
                 # The slide may have been moved since it was read.
                 with suppress(SlideError, OSError), files.borrow(tile.record["file"]) as part:
                     jpeg, microns = _picture(part, Box(*tile.record["box"].tolist()))

@@ -78,6 +78,6 @@ def _spread_over_pixels(case: ExtractedCase, count: int) -> Array:
     shown = [
         np.arange(span.start, span.stop)
         for slide, span in case.spans()
-        if slide.source.slide or not slide.source.is_features
+        if (slide.source.slide or not slide.source.is_features) and (slide.kept["box"] >= 0).all()
     ]
     return spread(np.concatenate(shown), count) if shown else np.zeros(0, int)

@@ -65,7 +65,7 @@ def view_picture(picture: Picture, number: int, spots: list[Spot]) -> PictureVie
 
         parts = shapely.get_parts(picture.outline)
         rings = [shapely.get_coordinates(part.exterior).tolist() for part in parts]
-    boxes = {n: picture.boxes[s.tile].tolist() for n, s in enumerate(spots) if s.picture == number}
+    boxes = {n: picture.boxes[s.tile] for n, s in enumerate(spots) if s.picture == number}
     return PictureView(
         area=Box(*map(float, picture.pyramid.area)),
         full_zoom=picture.pyramid.full_zoom,
@@ -75,7 +75,7 @@ def view_picture(picture: Picture, number: int, spots: list[Spot]) -> PictureVie
         annotation=rings,
         problem=picture.problem,
         is_missing=picture.is_missing,
-        evidence=boxes,
+        evidence={n: box.tolist() for n, box in boxes.items() if box[2] > 0},
     )
 
 

@@ -77,8 +77,8 @@ class Comparison:
         self, picture: Picture, slide: SlideRecord, x: float, y: float
     ) -> tuple[Box, Array]:
         boxes = picture.boxes[picture.marks.kept]
-        if not len(boxes):
-            raise SlideError("this file has no tile to compare")
+        if not len(boxes) or np.isnan(boxes).any():
+            raise SlideError("this file has no tile with a place")
         row = int(np.hypot(*(boxes[:, :2] + boxes[:, 2:] / 2 - (x, y)).T).argmin())
         path = self._finder.find(slide.file)
         return Box(*boxes[row].tolist()), self._library.stored_features([path], [row])[1][0]

@@ -119,7 +119,8 @@ def _slide(path: Path, title: str, boxes: Any, page: str) -> SlideRecord:
     if (scale := _TILE_SCALE.search(page)) and len(boxes) > 1 and boxes.min() >= 0:
         mpp = float(f"{int(scale[1]) * float(scale[2]) / boxes[:, 2:].max():.4g}")
     captions = [html.unescape(text).strip() for text in _CAPTION.findall(page)]
-    named = [text.removeprefix(path.name).strip() for text in captions if path.name in text]
+    start = f"{path.name} "
+    named = [text.removeprefix(start).strip() for text in captions if text.startswith(start)]
     regions = [text for text in named if text and not text.startswith("(")]
     if page and not regions:
         return SlideRecord(title, StoredFile(path), mpp=mpp)

@@ -95,7 +95,7 @@ def open_picture(record: SlideRecord, own: SlideMap, file: int | None, finder: F
         return _stored_map(own, _UNKNOWN_CORE)
     tiles, outline = own.marks.tiles, outline_of(record)
     core = outline if record.is_core else None
-    boxes = np.where((tiles["file"] == file)[:, None], tiles["box"], np.nan)
+    boxes = _known(tiles["box"], tiles["file"] == file)
     overview = None if record.patches else _placed_overview(own)
     try:
         slide = open_slide(_path_of(record, file, finder))
@@ -131,7 +131,7 @@ def _path_of(record: SlideRecord, file: int, finder: Finder) -> Path:
 
 def _stored_map(own: SlideMap, problem: str) -> Picture:
     """Show tiles where the overview has them: for a folder side by side, and not to scale."""
-    boxes = own.marks.tiles["view"].astype(float)
+    boxes = _known(own.marks.tiles["view"])
     area, overview = _around(boxes), None
     if own.overview and not problem:
         pixels = simplejpeg.decode_jpeg(own.overview)
@@ -142,13 +142,18 @@ def _stored_map(own: SlideMap, problem: str) -> Picture:
 
 def _placed_overview(own: SlideMap) -> StoredOverview | None:
     """Place the overview on level 0, by a tile whose place on both is known."""
-    if not own.overview or not len(own.marks.tiles):
+    if not own.overview or not (own.marks.tiles["box"][:1, 2] > 0).any():
         return None
     pixels, tile = simplejpeg.decode_jpeg(own.overview), own.marks.tiles[0]
     shrink = tile["box"][2:] / tile["view"][2:].astype(float)
     corner = tile["box"][:2] - tile["view"][:2] * shrink
     area = np.round([*corner, *(shrink * pixels.shape[1::-1])], 1)
     return StoredOverview(pixels, Box(*area.tolist()))
+
+
+def _known(boxes: Array, wanted: Array | bool = True) -> Array:
+    """Replace with NaN each box that is not wanted, or that a feature file did not give."""
+    return np.where(((boxes[:, 2] > 0) & wanted)[:, None], boxes, np.nan)
 
 
 def _around(boxes: Array) -> Box:

@@ -1,14 +1,16 @@
 """What the server shows, and to whom."""
 
+import json
 import shutil
 import socket
 from urllib.parse import urlsplit
 
+import h5py
 import numpy as np
 import psutil
 import pytest
 import tifffile
-from helpers import ROOT, cli, square, tissue, write_geojson, write_sheet, write_tiff
+from helpers import ROOT, cli, square, tissue, write_bag, write_geojson, write_sheet, write_tiff
 from reviewing import MODEL, Client, RefusedError
 
 import lymph_tf
@@ -121,6 +123,24 @@ def test_a_folder_of_patches_shows_each_and_leads_to_its_evidence(tmp_path):
         shown = client.image(f"{case}/pictures/{number}/tiles/0/0/0")
         assert np.abs(shown[:64, :64] - patch).mean() < 6
         assert len(client.send(f"{case}/pictures/0/layers/classes")) == 6 * 5 * 4
+
+
+def test_features_are_shown_on_their_slide_or_as_a_map_or_without_places(tmp_path):
+    model = STORED / "run/model"
+    width = json.loads((model / "manifest.json").read_text())["features"]["width"]
+    for seed, name in enumerate("abc"):
+        write_bag(tmp_path / f"{name}.h5", np.random.default_rng(seed).normal(size=(2, width)))
+    with h5py.File(tmp_path / "c.h5", "r+") as file:
+        del file["coords"]
+    write_tiff(tmp_path / "a.tif", tissue())
+    rows = [("a", "a.h5", "a.tif"), ("b", "b.h5", ""), ("c", "c.h5", "")]
+    sheet = write_sheet(tmp_path / "a.csv", rows, ("case_id", "path", "slide"))
+    lymph_tf.predict(model, sheet, tmp_path / "out", workers=1)
+    with lymph_tf.Workbench(tmp_path / "out", port=0) as workbench:
+        client = Client(workbench.url)
+        a, b, c = (client.ask(f"{client.path(name)}/pictures/0") for name in "abc")
+    assert a["has_pixels"] and [0, 256, 256, 256] in a["evidence"].values()
+    assert "only a map" in b["problem"] and len(b["evidence"]) == 2 and c["evidence"] == {}
 
 
 def test_a_batch_and_a_run_of_version_0_1_open_and_take_reviews(tmp_path):

@@ -28,10 +28,10 @@ function group(heading, ...content) {
 async function evidenceGroups(view, pictureOf, onSpot) {
   const figures = await Promise.all(view.evidence.map(async (spot, number) => {
     const picture = await pictureOf(spot.picture), box = picture.evidence[number];
-    const source = picture.has_pixels && cropAddress(`/cases/${view.row.key}/pictures/${spot.picture}`, box);
+    const source = box && picture.has_pixels && cropAddress(`/cases/${view.row.key}/pictures/${spot.picture}`, box);
     const label = element("b", {className: `number ${spot.supports ? "" : "against"}`}, number + 1);
     const caption = spot.supports ? ` ${spot.score}` : ` ${spot.name} ${spot.score}`;
-    return tileFigure(source, picture.mpp * box[2], [label, caption], () => onSpot(number));
+    return tileFigure(source, picture.mpp * box?.[2], [label, caption], () => onSpot(number));
   }));
   return [["For", true], ["Against", false]].flatMap(([side, supports]) => {
     const own = figures.filter((_, number) => view.evidence[number].supports === supports);

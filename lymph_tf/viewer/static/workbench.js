@@ -85,7 +85,8 @@ async function goToSpot(number) {
   if (!spot) return;
   shown.spot = number;
   if (spot.picture !== shown.number) await showPicture(spot.picture);
-  stage.goTo(stage.picture.evidence[number]);
+  const box = stage.picture.evidence[number];  // some feature files give no places
+  if (box) stage.goTo(box);
 }
 
 async function save(goesOn) {
