@@ -26,7 +26,7 @@ from lymph_tf.viewer.finder import Finder
 from lymph_tf.viewer.history import covers
 from lymph_tf.viewer.pictures import Picture, open_picture
 
-_SHOWN = 5  # tiles, and cases: with the tile in view, one row
+_SHOWN = 4  # tiles, and cases: with the tile in view, one row
 _NO_TILES = TileMarks.of_judged(new_tiles(0), np.zeros(0, int), np.zeros((0, 0)))
 
 

@@ -176,5 +176,5 @@ def test_the_library_offers_cases_of_the_same_kind_and_never_the_case_itself(vot
     with lymph_tf.Workbench(vote_run.folder, library=vote_run.folder, port=0) as workbench:
         client = Client(workbench.url)
         others = client.ask(f"{client.path('follicular1')}/similar")
-        assert len(others) == 5 and "follicular1" not in [match["case_id"] for match in others]
+        assert len(others) == 4 and "follicular1" not in [match["case_id"] for match in others]
     assert not list(vote_run.model.rglob("library*"))
