@@ -2,7 +2,7 @@
 
     python evaluate/speed/workbench.py FOLDER
 
-The slide is synthetic: a few JPEG blocks of drawn tissue, repeated. It takes 4 GB of FOLDER.
+The slide is synthetic: a few JPEG blocks of drawn tissue, repeated. It takes 2.3 GB of FOLDER.
 """
 
 import argparse

@@ -72,7 +72,7 @@ def test_the_table_puts_review_first_shows_what_decides_and_keeps_text_as_text(a
     page.click("#cases a:visible")
     assert page.inner_text("h1") == "Case ../../escape"
     page.go_back()
-    page.wait_for_function("document.querySelectorAll('#cases tr[hidden]').length == 5")
+    page.wait_for_function("() => document.querySelectorAll('#cases tr[hidden]').length == 5")
     assert page.input_value("#filter") == "escape"
     assert page.get_attribute("th:text-is('follicular')", "aria-sort") == "descending"
     assert list(cases.index[:4]) == HOSTILE
@@ -186,7 +186,7 @@ def test_maps_show_their_cases_status_link_both_ways_and_travel_with_the_report(
     sent = shutil.move(out / "report", tmp_path / "sent")
     page.goto(next(sent.glob("cases/007*")).as_uri())
     page.click(".panels")
-    page.wait_for_function("document.querySelector('dialog img').naturalWidth > 700")
+    page.wait_for_function("() => document.querySelector('dialog img').naturalWidth > 700")
 
 
 def test_training_pages_show_their_figures(page, tuned_run, attention_run):
