@@ -2,29 +2,47 @@
 
 pooled: every patient's patches are dealt 70/10/20. This LEAKS, and is marked so.
 hybrid: some patients of each class are held out first, and get a vote each.
+
+OUT/paper gets the study's tables and figures.
 """
 
 import argparse
-import logging
+from collections.abc import Sequence
 from pathlib import Path
-from typing import Any
 
 import numpy as np
 import pandas as pd
 from PIL import Image
+from study_figures import (
+    example_tiles,
+    explained_tiles,
+    first_of_each_class,
+    save_figure,
+    save_panel,
+    write_sheet,
+)
+from study_options import run_study, study_parser, training_options, work_options
 
 import lymph_tf
+from lymph_tf.cohort.cases import Case
+from lymph_tf.report.tables import write_frame
+from lymph_tf.settings.settled import SettledRecipe
+from lymph_tf.store.cache import key_of
+from lymph_tf.workflows.results import Run
 
 SETS = {"train": 0.7, "validation": 0.1, "test": 0.2}
+# Both designs are the paper's own: sites are not kept apart, and a plain majority decides.
+AS_PUBLISHED = ["split.by=case", "decision.case_threshold=0"]
+METHODS = {"gradcam": "Grad-CAM", "lime": "LIME", "occlusion": "Occlusion"}
 
 
-def deal_patches(cases: list[Any], recipe: Any, mpp: float | None, folder: Path) -> Path:
-    """A sheet whose "cases" are each patient's share of each set."""
+def deal_patches(cases: Sequence[Case], recipe: SettledRecipe, folder: Path) -> Path:
+    """Write a sheet whose "cases" are each patient's share of each set."""
     sheet = folder / "pooled.csv"
     random, rows = np.random.default_rng(recipe.seed), {}
     for number, case in enumerate(cases):
         for part, source in enumerate(case.sources):
-            scale = source.mpp or mpp
+            scale = source.mpp or source.fallback_mpp
             found = lymph_tf.read_tiles(
                 source.path, recipe=recipe, mpp=scale, regions=source.regions, region=source.region
             )
@@ -43,61 +61,89 @@ def deal_patches(cases: list[Any], recipe: Any, mpp: float | None, folder: Path)
     return sheet
 
 
-def hold_out(cases: list[Any], count: int, seed: int) -> list[Any]:
+def hold_out(cases: Sequence[Case], count: int, seed: int) -> list[Case]:
     shuffled = [cases[n] for n in np.random.default_rng(seed).permutation(len(cases))]
-    labels = sorted({case.label for case in cases})
-    return [case for label in labels for case in [c for c in shuffled if c.label == label][:count]]
+    return first_of_each_class(shuffled, count)
 
 
-def main() -> None:
-    parser = argparse.ArgumentParser(
-        description=__doc__, formatter_class=argparse.RawTextHelpFormatter
-    )
-    parser.add_argument("design", choices=["pooled", "hybrid"])
-    parser.add_argument("sheet")
-    parser.add_argument("-o", "--out", type=Path, required=True)
-    parser.add_argument("--held-out", type=int, default=10, help="patients per class, for hybrid")
-    parser.add_argument("--mpp", type=float)
-    parser.add_argument("--set", action="append", default=[], metavar="KEY=VALUE")
-    args = parser.parse_args()
-    logging.basicConfig(format="%(message)s")
-    logging.getLogger("lymph_tf").setLevel(logging.INFO)
-
-    plan = lymph_tf.check(args.sheet, recipe="fl-resnet", set=args.set, mpp=args.mpp)
-    held = hold_out(plan.cases, args.held_out * (args.design == "hybrid"), plan.recipe.seed)
+def study(args: argparse.Namespace) -> None:
+    overrides, paper = AS_PUBLISHED + args.set, args.out / "paper"
+    plan = lymph_tf.check(args.sheet, recipe="fl-resnet", set=overrides, **training_options(args))
+    count = args.held_out if args.design == "hybrid" else 0
+    held = hold_out(plan.cases, count, plan.recipe.seed)
     rest = [case for case in plan.cases if case not in held]
     if {case.label for case in rest} != {case.label for case in plan.cases}:
-        raise SystemExit("Holding out so many patients leaves a class empty. Lower --held-out.")
-    patches = args.out / f"patches-{args.design}"
+        raise lymph_tf.InputError("Holding out so many leaves a class empty. Lower --held-out.")
+
+    # Named for what it holds, so that patches of patients who are now held out are never reused.
+    dealt = key_of([(c.id, c.label, repr(c.sources)) for c in rest], plan.recipe.tile, plan.recipe.seed)
+    patches = args.out / f"patches-{args.design}" / dealt[:8]
     pooled = patches / "pooled.csv"
     if not pooled.exists():
-        deal_patches(rest, plan.recipe, args.mpp, patches)
+        deal_patches(rest, plan.recipe, patches)
     run = lymph_tf.train(
-        pooled, args.out / args.design, recipe=plan.recipe, set={"split.leaks": True}
+        pooled,
+        args.out / args.design,
+        recipe=plan.recipe,
+        set={"split.leaks": True},
+        overwrite=args.overwrite,
+        **work_options(args),
     )
     accuracy = run.metrics["tile"]["accuracy"]["value"]
-    print(
-        f"Patch accuracy (LEAKS: patients lie on both sides): {accuracy:.3f}. Report: {run.report}"
-    )
+    print(f"Patch accuracy (LEAKS: patients lie on both sides): {accuracy:.3f}.")
+    print(f"Report: {run.report}")
+
+    note = f"Each patch is {plan.recipe.tile.scale.microns:.0f} µm a side."
+    save_panel(paper / "patches.svg", example_tiles(plan.cases, plan.recipe), note)
+    save_patch_results(run, paper, args.design)
     if held:
-        rows = [
-            (c.id, s.path, c.label, s.mpp, s.regions, s.region) for c in held for s in c.sources
-        ]
-        sheet, columns = (
-            patches / "held_out.csv",
-            ["case_id", "path", "label", "mpp", "regions", "region"],
-        )
-        pd.DataFrame(rows, columns=columns).to_csv(sheet, index=False)
-        table = lymph_tf.predict(run.model, sheet, args.out / "held_out", mpp=args.mpp).cases
-        table.insert(1, "label", table["case_id"].map({case.id: case.label for case in held}))
-        print("Held-out patients, with the share of each one's patches per class:")
-        print(
-            table.filter(regex="^(case_id|label|status|n_tiles|votes_.*)$")
-            .round(3)
-            .to_string(index=False)
-        )
-        print(f"Report: {lymph_tf.evaluate(args.out / 'held_out', sheet).report}")
+        test_patients(held, run, args)
+    save_explanations(first_of_each_class(held or rest, 2), run, args)
+
+
+def save_patch_results(run: Run, paper: Path, design: str) -> None:
+    """Save the training's progress, and the patches' confusion matrix and scores."""
+    for name, own in (("training", "training_curves"), ("confusion_leaks", "confusion_tiles")):
+        save_figure(paper / f"{design}_{name}.svg", (run.folder / f"figures/{own}.svg").read_bytes())
+    tiles, rows = run.metrics["tile"], []
+    for name, own in tiles["per_class"].items():
+        values = {key: own[key]["value"] for key in ("ppv", "sensitivity", "specificity", "f1")}
+        rows.append({"class": name, "patches": own["n"], "accuracy": tiles["accuracy"]["value"]} | values)
+    table = pd.DataFrame(rows).rename(columns={"ppv": "precision", "sensitivity": "recall"})
+    table["false_positive_rate"] = 1 - table["specificity"].astype(float)
+    write_frame(paper / f"{design}_patch_scores_leaks.csv", table.round(4))
+
+
+def test_patients(held: Sequence[Case], run: Run, args: argparse.Namespace) -> None:
+    """Save each held-out patient's share of patches per class."""
+    sheet, out = write_sheet(args.out / "examples/held_out.csv", held), args.out / "held_out"
+    options = work_options(args)
+    table = lymph_tf.predict(run.model, sheet, out, overwrite=args.overwrite, **options).cases
+    table["label"] = table["case_id"].map({case.id: case.label for case in held})
+    votes = [name for name in table if name.startswith("votes_")]
+    table = table[["case_id", "label", "leading", "status", "n_tiles", *votes]].round(3)
+    write_frame(args.out / "paper/hybrid_patients.csv", table)
+    print("Held-out patients, with the share of each one's patches per class:")
+    print(table.to_string(index=False))
+    print(f"Report: {lymph_tf.evaluate(out, sheet).report}")
+
+
+def save_explanations(cases: Sequence[Case], run: Run, args: argparse.Namespace) -> None:
+    """Save each case's most telling patch under the study's three methods."""
+    sheet = write_sheet(args.out / "examples/explained.csv", cases)
+    out, options = args.out / f"examples/explained-{args.design}", work_options(args)
+    maps = {title: explained_tiles(run, sheet, m, out, options) for m, title in METHODS.items()}
+    tiles, labels = maps["Grad-CAM"], {case.id: case.label for case in cases}
+    rows = {"Patch": list(tiles["pixels"])} | {t: list(own["overlay"]) for t, own in maps.items()}
+    pairs = zip(tiles["case_id"], tiles["class"], strict=True)
+    columns = "; ".join(f"{labels[case_id]}, read as {leading}" for case_id, leading in pairs)
+    note = f"From the left: {columns}. Red matters most."
+    save_panel(args.out / f"paper/{args.design}_explanations.svg", rows, note)
 
 
 if __name__ == "__main__":
-    main()
+    parser = study_parser(__doc__)
+    parser.add_argument("design", choices=["pooled", "hybrid"])
+    parser.add_argument("sheet")
+    parser.add_argument("--held-out", type=int, default=10, help="Patients a class, for hybrid.")
+    run_study(parser, study)
