@@ -24,7 +24,9 @@ def patch_counts(metrics: Mapping[str, Any]) -> pd.DataFrame:
         cases, tiles = pd.Series(own["cases"]), pd.Series(own["tiles"])
         figures = {"cases": cases, "patches": tiles, "mean": tiles / cases}
         figures |= {name: pd.Series(v) for name, v in own.get("tiles_per_case", {}).items()}
-        rows += [{"set": own["set"], "figure": n} | v.round(1).to_dict() for n, v in figures.items()]
+        rows += [
+            {"set": own["set"], "figure": n} | v.round(1).to_dict() for n, v in figures.items()
+        ]
     return pd.DataFrame(rows, dtype=object)
 
 

@@ -69,7 +69,9 @@ def save_attention(tested: Sequence[Case], run: Run, args: argparse.Namespace) -
     if shown:
         sheet, out = write_sheet(args.out / "examples/attention.csv", shown), args.out / "examples"
         options = work_options(args)
-        tiles = lymph_tf.predict(run.model, sheet, out / "attention", overwrite=True, **options).tiles
+        tiles = lymph_tf.predict(
+            run.model, sheet, out / "attention", overwrite=True, **options
+        ).tiles
         reported_as = run.metrics["rules"][0]["reported_as"]
         for case in shown:
             path, label = case.sources[0].path, reported_as[case.label]
@@ -78,7 +80,9 @@ def save_attention(tested: Sequence[Case], run: Run, args: argparse.Namespace) -
                 rows.append((label, *attention_map(path, own, f"attention_{label}")))
     pictures = pd.DataFrame(rows, columns=["label", "pixels", "overlay"])
     note = "Test slides. Attention for the slide's own class, by rank: red is high and blue is low."
-    save_panel(args.out / "paper/figure_4.svg", paired_rows(pictures, "label", "attention"), note, 2)
+    save_panel(
+        args.out / "paper/figure_4.svg", paired_rows(pictures, "label", "attention"), note, 2
+    )
 
 
 def attention_map(path: Path, tiles: pd.DataFrame, column: str) -> tuple[Array, Array]:
@@ -110,7 +114,9 @@ def save_morphometry(cases: Sequence[Case], run: Run, args: argparse.Namespace) 
         [(labels[row.case_id], *tile_and_overlay(out / row.figure)) for row in first.itertuples()],
         columns=["label", "pixels", "overlay"],
     )
-    note = "Each patient's most attended patch, and StarDist's outlines. The edge cuts those in grey."
+    note = (
+        "Each patient's most attended patch, and StarDist's outlines. The edge cuts those in grey."
+    )
     save_panel(paper / "figure_5.svg", paired_rows(outlined, "label", "nuclei"), note)
     for name, measures in PLOTTED.items():
         save_figure(paper / name, box_plots(done, measures))
@@ -139,7 +145,9 @@ def box_plots(done: Results, measures: Sequence[str]) -> bytes:
                     medianprops={"color": "black"},
                 )
                 lines = [*wrapped(name, 12)[:3], f"μ {values.mean():.3g}", f"σ {values.std():.3g}"]  # noqa: RUF001
-                canvas.text(left + 1.1 * (place + 0.5), 2.9 + LINE * len(lines) / 2, lines, ha="center")
+                canvas.text(
+                    left + 1.1 * (place + 0.5), 2.9 + LINE * len(lines) / 2, lines, ha="center"
+                )
             panel.set(title=CASE_MEASURES[measure], xticks=[], xlim=(-0.5, len(names) - 0.5))
     return canvas.svg
 

@@ -76,7 +76,9 @@ def study(args: argparse.Namespace) -> None:
         raise lymph_tf.InputError("Holding out so many leaves a class empty. Lower --held-out.")
 
     # Named for what it holds, so that patches of patients who are now held out are never reused.
-    dealt = key_of([(c.id, c.label, repr(c.sources)) for c in rest], plan.recipe.tile, plan.recipe.seed)
+    dealt = key_of(
+        [(c.id, c.label, repr(c.sources)) for c in rest], plan.recipe.tile, plan.recipe.seed
+    )
     patches = args.out / f"patches-{args.design}" / dealt[:8]
     pooled = patches / "pooled.csv"
     if not pooled.exists():
@@ -104,11 +106,15 @@ def study(args: argparse.Namespace) -> None:
 def save_patch_results(run: Run, paper: Path, design: str) -> None:
     """Save the training's progress, and the patches' confusion matrix and scores."""
     for name, own in (("training", "training_curves"), ("confusion_leaks", "confusion_tiles")):
-        save_figure(paper / f"{design}_{name}.svg", (run.folder / f"figures/{own}.svg").read_bytes())
+        save_figure(
+            paper / f"{design}_{name}.svg", (run.folder / f"figures/{own}.svg").read_bytes()
+        )
     tiles, rows = run.metrics["tile"], []
     for name, own in tiles["per_class"].items():
         values = {key: own[key]["value"] for key in ("ppv", "sensitivity", "specificity", "f1")}
-        rows.append({"class": name, "patches": own["n"], "accuracy": tiles["accuracy"]["value"]} | values)
+        rows.append(
+            {"class": name, "patches": own["n"], "accuracy": tiles["accuracy"]["value"]} | values
+        )
     table = pd.DataFrame(rows).rename(columns={"ppv": "precision", "sensitivity": "recall"})
     table["false_positive_rate"] = 1 - table["specificity"].astype(float)
     write_frame(paper / f"{design}_patch_scores_leaks.csv", table.round(4))

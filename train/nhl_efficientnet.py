@@ -34,7 +34,10 @@ EXAMPLES = 4  # of each class
 
 def study(args: argparse.Namespace) -> None:
     protocol = AS_PUBLISHED if args.as_published else []
-    base, options = lymph_tf.load_recipe("nhl-efficientnet", protocol + args.set), training_options(args)
+    base, options = (
+        lymph_tf.load_recipe("nhl-efficientnet", protocol + args.set),
+        training_options(args),
+    )
     arms = {}
     for backbone in args.backbones:
         usual = lymph_tf.load_recipe(base, {"model.backbone": backbone}).learning_rate

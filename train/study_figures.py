@@ -107,7 +107,9 @@ def explained_tiles(
     run: Run, sheet: Path, method: str, out: Path, options: Mapping[str, Any]
 ) -> pd.DataFrame:
     """Map each case's most telling tile. Each row gains its `pixels` and its `overlay`."""
-    done = lymph_tf.explain(run.model, sheet, out, method=method, tiles=1, overwrite=True, **options)
+    done = lymph_tf.explain(
+        run.model, sheet, out, method=method, tiles=1, overwrite=True, **options
+    )
     pictures = [tile_and_overlay(out / figure) for figure in done.tiles["figure"]]
     return done.tiles.assign(
         pixels=[tile for tile, _ in pictures], overlay=[overlay for _, overlay in pictures]

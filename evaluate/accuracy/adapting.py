@@ -30,7 +30,9 @@ def synthetic_lab(folder: Path, seed: int, kept: float, offset: float) -> Path:
         with h5py.File(path, "w") as file:
             file["features"] = (case + random.normal(size=(TILES, WIDTH))).astype(np.float32)
         rows.append((f"{folder.name}-{number}", path.name, f"class {number % CLASSES}"))
-    pd.DataFrame(rows, columns=["case_id", "path", "label"]).to_csv(folder / "cases.csv", index=False)
+    pd.DataFrame(rows, columns=["case_id", "path", "label"]).to_csv(
+        folder / "cases.csv", index=False
+    )
     return folder / "cases.csv"
 
 
@@ -51,7 +53,10 @@ def measure(home: Path, other: Path, out: Path, cases: int, draws: int) -> pd.Da
     sheet["path"] = [str(other.absolute().parent / path) for path in sheet["path"]]
     truth, rows = sheet.groupby("case_id")["label"].first(), []
     for draw in range(draws):
-        drawn, local = truth.groupby(truth).sample(cases, random_state=draw).index, out / "local.csv"
+        drawn, local = (
+            truth.groupby(truth).sample(cases, random_state=draw).index,
+            out / "local.csv",
+        )
         sheet[sheet["case_id"].isin(drawn)].to_csv(local, index=False)
         runs = {
             "local alone": lymph_tf.train(local, out / "alone", set=QUICK, overwrite=True),

@@ -136,6 +136,27 @@ def train(
 
 @app.command()
 @o.shares(TrainingOptions)
+def sweep(
+    sheet: o.Sheet,
+    out: o.Out,
+    vary: Annotated[
+        list[str],
+        Option(metavar="KEY=A,B,...", help="A recipe key and its values; repeat for a grid."),
+    ],
+    recipe: o.Recipe = "default",
+    set: o.Set = None,
+    overwrite: o.Overwrite = False,
+    **options: Any,
+) -> None:
+    """Choose among encoders or other settings, and test the choice fairly."""
+    done = lymph_tf.sweep(
+        sheet, o.arms_of(vary), out, recipe=recipe, set=set, overwrite=overwrite, **options
+    )
+    printing.sweep(done)
+
+
+@app.command()
+@o.shares(TrainingOptions)
 def adapt(
     model: o.Model,
     sheet: o.Sheet,

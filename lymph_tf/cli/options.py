@@ -1,11 +1,13 @@
 """Arguments and options that several commands share."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
+from itertools import product
 from pathlib import Path
 from typing import Annotated, TypeVar
 
 from typer import Argument, Option
 
+from lymph_tf.errors import InputError
 from lymph_tf.store.paths import PathLike
 from lymph_tf.workflows.options import declared, with_parameters
 
@@ -43,6 +45,18 @@ LabelMap = Annotated[
 ]
 Tiles = Annotated[int, Option(help="How many of each case's most telling tiles to look at.")]
 Overwrite = Annotated[bool, Option("--overwrite", help="Replace this command's finished results.")]
+
+
+def arms_of(varied: Sequence[str]) -> dict[str, list[str]]:
+    """Turn each `KEY=A,B` of `--vary` into its overrides, and return every combination by name."""
+    axes = {}
+    for text in varied:
+        key, _, listed = (part.strip() for part in text.partition("="))
+        values = [value.strip() for value in listed.split(",")]
+        if not key or not all(values) or key in axes:
+            raise InputError(f"--vary {text}: give each key once, in the form KEY=A,B.")
+        axes[key] = [f"{key}={value}" for value in values]
+    return {", ".join(overrides): list(overrides) for overrides in product(*axes.values())}
 
 
 def shares(group: type, *only: str) -> Callable[[_Command], _Command]:

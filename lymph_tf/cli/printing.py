@@ -14,6 +14,7 @@ import typer
 if TYPE_CHECKING:
     from lymph_tf.workflows.compare import Comparison
     from lymph_tf.workflows.results import Assessed, Results
+    from lymph_tf.workflows.sweep import Sweep
 
 SOME_FAILED = 3
 _MOST_ROWS = 20
@@ -77,6 +78,22 @@ def scores(results: "Assessed") -> None:
     for step in verdict.next_steps if verdict else ():
         print(plain(f"Next: {step}"))
     _finish(results)
+
+
+def sweep(results: "Sweep") -> None:
+    """Print how the arms fared within the folds, and then the test scores of the choice."""
+    rows = [
+        (
+            arm.arm,
+            f"{arm.validation_accuracy:.3f}",
+            f"{arm.validation_loss:.3f}",
+            str(arm.folds_won),
+        )
+        for arm in results.arms.itertuples()
+    ]
+    table([("arm", "validation accuracy", "validation loss", "folds won"), *rows])
+    print(plain(f"{results.best.metrics['plan']['Sweep']}.\nModel: {results.best.model}"))
+    scores(results.best)
 
 
 def comparison(results: "Comparison") -> None:

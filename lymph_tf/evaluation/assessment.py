@@ -6,6 +6,8 @@ from dataclasses import replace
 from importlib import metadata
 from typing import Any
 
+import numpy as np
+
 from lymph_tf import __version__
 from lymph_tf.cohort.cases import Case
 from lymph_tf.cohort.splits import Split
@@ -179,14 +181,26 @@ def _set_sizes(cases: Sequence[Case], training: TrainingFacts) -> list[SetSize]:
     sizes = []
     for number, split in enumerate(training.splits):
         for name, ids in split.sets().items():
-            case_counts = dict.fromkeys(training.reported_as, 0)
-            tile_counts = dict.fromkeys(training.reported_as, 0)
+            tiles: dict[str, list[int]] = {label: [] for label in training.reported_as}
             for case_id in ids:
-                case_counts[labels[case_id]] += 1
-                tile_counts[labels[case_id]] += training.tiles[case_id]
+                tiles[labels[case_id]].append(training.tiles[case_id])
             if ids:
-                sizes.append(SetSize(fold=number, set=name, cases=case_counts, tiles=tile_counts))
+                sizes.append(_set_size(number, name, tiles))
     return sizes
+
+
+def _set_size(fold: int, name: str, tiles: dict[str, list[int]]) -> SetSize:
+    """Sum up a set, from the number of tiles of each case of each class."""
+    return SetSize(
+        fold=fold,
+        set=name,
+        cases={label: len(own) for label, own in tiles.items()},
+        tiles={label: sum(own) for label, own in tiles.items()},
+        tiles_per_case={
+            figure: {label: np.quantile(own, share) for label, own in tiles.items() if own}
+            for figure, share in (("minimum", 0), ("median", 0.5), ("maximum", 1))
+        },
+    )
 
 
 def _versions() -> dict[str, str]:

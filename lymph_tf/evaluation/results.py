@@ -176,6 +176,7 @@ class SetSize(Record):
     set: str
     cases: dict[str, int]
     tiles: dict[str, int]
+    tiles_per_case: dict[str, dict[str, float]] = {}  # minimum, median and maximum, each by class
 
 
 class ListedCase(Record):

@@ -7,6 +7,7 @@ import numpy as np
 import pandas as pd
 from scipy import stats
 
+P_VALUES = ("p_per_case", "q_fdr", "p_per_nucleus_as_in_paper")
 _COLUMNS = "measure class_a class_b cases_a cases_b median_a median_b cliffs_delta p_per_case"
 
 

@@ -74,6 +74,16 @@ class HeldOut:
     def _opinions(self) -> dict[str, list[Opinion]]:
         return {}
 
+    def answers(self, rule: Rule) -> HeldOutAnswers:
+        opinions = self.opinions(rule)
+        return HeldOutAnswers(
+            support=np.array([opinion.pooled.support for opinion in opinions]),
+            leading=np.array([opinion.pooled.winner for opinion in opinions]),
+            truth=self.truth(rule),
+            is_eligible=np.array([not doubts_about_tissue(opinion, rule) for opinion in opinions]),
+            sites=self.sites(),
+        )
+
     def log_loss(self, rule: Rule) -> float:
         probabilities = np.array([opinion.pooled.probabilities for opinion in self.opinions(rule)])
         return float(log_losses(probabilities, self.truth(rule)).mean())
@@ -120,14 +130,7 @@ def _familiar_cases(rule: Rule, held_out: HeldOut) -> tuple[list[Labelled], Arra
 
 def _with_threshold(rule: Rule, settings: DecisionSettings, held_out: HeldOut) -> Rule:
     """Set the case threshold and record its bound, or else say why there can be no calls."""
-    opinions = held_out.opinions(rule)
-    answers = HeldOutAnswers(
-        support=np.array([opinion.pooled.support for opinion in opinions]),
-        leading=np.array([opinion.pooled.winner for opinion in opinions]),
-        truth=held_out.truth(rule),
-        is_eligible=np.array([not doubts_about_tissue(opinion, rule) for opinion in opinions]),
-        sites=held_out.sites(),
-    )
+    answers = held_out.answers(rule)
     threshold = settings.case_threshold
     if threshold == "auto":
         safe = answers.lowest_safe_threshold(settings.max_error)
@@ -137,7 +140,7 @@ def _with_threshold(rule: Rule, settings: DecisionSettings, held_out: HeldOut) -
         threshold = safe
     calls, wrong = (int(marks.sum()) for marks in answers.calls(threshold))
     bound = ErrorBound(
-        cases=len(opinions),
+        cases=len(answers.truth),
         calls=calls,
         wrong=wrong,
         upper=answers.error_bound(threshold),

@@ -63,9 +63,7 @@ def load_recipe(recipe: RecipeLike = "default", set: Overrides = None) -> Recipe
     Raises:
         InputError: With every unknown key and bad value, and the file or option that gave it.
     """
-    if not isinstance(set, Mapping):
-        set = _parse_assignments(set or ())
-    overrides = _with_absolute_paths(dict(_flatten(set)), Path())
+    overrides = _with_absolute_paths(as_mapping(set), Path())
     if isinstance(recipe, Recipe):
         origin = "the recipe"
         values = dict(_flatten(recipe.model_dump())) | overrides
@@ -90,6 +88,13 @@ def load_recipe(recipe: RecipeLike = "default", set: Overrides = None) -> Recipe
 def values_by_key(recipe: Recipe) -> dict[str, Any]:
     """Return every value of a recipe, by its key as `--set` takes it."""
     return dict(_flatten(recipe.model_dump()))
+
+
+def as_mapping(overrides: Overrides) -> dict[str, Any]:
+    """Return overrides, however they were given, by their dotted keys."""
+    if not isinstance(overrides, Mapping):
+        overrides = _parse_assignments(overrides or ())
+    return dict(_flatten(overrides))
 
 
 def recipe_text(recipe: Recipe) -> str:

@@ -17,7 +17,7 @@ _VIEW_VERSION = 1
 _SAMPLE_VERSION = 1
 _FIT_VERSION = 4
 _ADAPTATION_VERSION = 1
-_CALIBRATION_VERSION = 3
+_CALIBRATION_VERSION = 4
 _TUNING_VERSION = 1
 
 # Feature files carry the encoder's key, to say which others they can be mixed with. So the key

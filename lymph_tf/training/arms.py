@@ -8,6 +8,7 @@ import pandas as pd
 from lymph_tf.errors import InputError, refuse
 from lymph_tf.extraction.fingerprints import Fingerprints
 from lymph_tf.jobs.workspace import Workspace
+from lymph_tf.settings.schema import Recipe
 from lymph_tf.training.cohort import ExtractedCohort, extract_cohort
 from lymph_tf.training.fit import Fit, run_fits
 from lymph_tf.training.folds import FoldModel, TrainedModels, fit_models, train_models
@@ -30,9 +31,15 @@ class Selection:
     def winner(self) -> str:
         return str(self.ranking["arm"][0])
 
+    def recipes(self) -> list[Recipe]:
+        """Return the recipe that each fold chose."""
+        return [self.cohorts[name].plan.recipe for name in self.chosen]
+
     def describe(self) -> str:
         """Say what was chosen, and what the test scores are then of."""
-        text = f"{self.winner} was the best of {len(self.ranking)} variants on held-out training cases"
+        text = (
+            f"{self.winner} was the best of {len(self.ranking)} variants on held-out training cases"
+        )
         if set(self.chosen) == {self.winner}:
             return f"{text}, and no test case had a say in the choice for its own fold"
         return (
@@ -57,6 +64,12 @@ def require_comparable(plans: Mapping[str, Plan]) -> None:
                 f"The arms {first_name!r} and {name!r} report different classes, so their scores "
                 "cannot be compared. Give every arm the same decision.merge."
             )
+        if len(plan.splits) > 1 and _columns(plan) != _columns(first):
+            raise InputError(
+                f"The arms {first_name!r} and {name!r} give different tables (by attention, a "
+                "triage class or a nucleus count), so their folds cannot be joined. Set "
+                "split.folds=1, or train each and use `lymph-tf compare`."
+            )
     refuse(
         f"The rows are feature files, so the encoder of the arm {name!r} would never run. Train on "
         "each encoder's files, and give those runs to `lymph-tf compare`."
@@ -65,7 +78,15 @@ def require_comparable(plans: Mapping[str, Plan]) -> None:
     )
 
 
-def select_arms(plans: Mapping[str, Plan], fingerprints: Fingerprints, space: Workspace) -> Selection:
+def _columns(plan: Plan) -> tuple[bool, str | None, bool]:
+    """Return the settings that decide which columns a run's tables have."""
+    recipe = plan.recipe
+    return recipe.model.classifies_tiles, plan.rule.triage_class, recipe.tile.min_nuclei > 0
+
+
+def select_arms(
+    plans: Mapping[str, Plan], fingerprints: Fingerprints, space: Workspace
+) -> Selection:
     """Fit every arm in every fold, and rank the arms without any test score."""
     cohorts = {name: extract_cohort(plan, fingerprints, space) for name, plan in plans.items()}
     fits = {name: plan_fits(own, space, own.plan.splits) for name, own in cohorts.items()}

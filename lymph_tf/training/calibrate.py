@@ -29,6 +29,7 @@ _MIN_TILES = 10  # fewer cannot show the architecture of a node
 class FittedRule(Section):
     rule: Rule
     loss: float  # the mean log loss of the cases that it was fitted on
+    accuracy: float  # their balanced accuracy
 
 
 @dataclass(frozen=True)
@@ -94,7 +95,9 @@ def _calibrate(cache: Cache, task: Calibration) -> None:
         checks_slides=True,
     )
     rule = fit_rule(rule, recipe.decision, held_out)
-    fitted = FittedRule(rule=rule, loss=held_out.log_loss(rule))
+    fitted = FittedRule(
+        rule=rule, loss=held_out.log_loss(rule), accuracy=held_out.answers(rule).balanced_accuracy()
+    )
     with building(task.folder) as folder:
         familiarity.reference.save(folder / task.familiarity.name)
         (folder / "rule.json").write_text(fitted.model_dump_json())

@@ -29,6 +29,8 @@ class FoldModel:
     slides: ExtractedSlides  # every row, through this model's encoder
     fit: Fit
     validation_loss: float
+    validation_accuracy: float
+    trained_on: list[str]  # the ids of `fit.train`
 
 
 @dataclass(frozen=True)
@@ -40,7 +42,20 @@ class TrainedModels:
 
 def train_models(cohort: ExtractedCohort, space: Workspace) -> TrainedModels:
     """Fit and calibrate a model for each of the plan's splits."""
-    splits, grown = cohort.plan.fitted_splits, fit_while_growing(cohort, space)
+    plan = cohort.plan
+    models = fit_models(cohort, plan.fitted_splits, space)
+    by_split = {model.split: model for model in models}
+    folds = [by_split[split] for split in plan.splits]
+    patient_folds = [by_split[split] for split in plan.splitting.patient_splits]
+    refit = next((model for model in models if not model.split.test), None)
+    return TrainedModels(folds, patient_folds, _model_to_save(plan, folds, refit))
+
+
+def fit_models(
+    cohort: ExtractedCohort, splits: Sequence[Split], space: Workspace
+) -> list[FoldModel]:
+    """Fit and calibrate a model for each of `splits`."""
+    grown = fit_while_growing(cohort, splits, space)
     fits = [fit for _, fit in grown]
     if cohort.plan.received:
         fits = adapt_fits(fits, cohort.plan.received, space)
@@ -53,15 +68,10 @@ def train_models(cohort: ExtractedCohort, space: Workspace) -> TrainedModels:
         for (embedding, own), split, fit in zip(embedded, splits, fits, strict=True)
     ]
     run_calibrations(calibrations, space)
-    models = [
+    return [
         _with_test_samples(_fold_model(own, embedding, split, calibration), own, space)
         for (embedding, own), split, calibration in zip(embedded, splits, calibrations, strict=True)
     ]
-    by_split = {model.split: model for model in models}
-    folds = [by_split[split] for split in cohort.plan.splits]
-    patient_folds = [by_split[split] for split in cohort.plan.splitting.patient_splits]
-    refit = next((model for model in models if not model.split.test), None)
-    return TrainedModels(folds, patient_folds, _model_to_save(cohort.plan, folds, refit))
 
 
 def _through_encoder(
@@ -98,7 +108,10 @@ def _fold_model(
     bundle = Bundle(
         facts, embedding.encoder, head, calibration.familiarity, cohort.plan.tile_filter
     )
-    return FoldModel(split, bundle, cohort.slides, calibration.fit, fitted.loss)
+    trained_on = list(filter(cohort.usable, split.train))
+    return FoldModel(
+        split, bundle, cohort.slides, calibration.fit, fitted.loss, fitted.accuracy, trained_on
+    )
 
 
 def _with_test_samples(model: FoldModel, cohort: ExtractedCohort, space: Workspace) -> FoldModel:

@@ -12,17 +12,17 @@ _WORTH_DOUBLING = 0.01  # in held-out log loss; a smaller gain moves the AUC by 
 
 
 def fit_while_growing(
-    cohort: ExtractedCohort, space: Workspace
+    cohort: ExtractedCohort, splits: Sequence[Split], space: Workspace
 ) -> list[tuple[ExtractedCohort, Fit]]:
-    """Return each of the plan's fits, with the cohort as that fit saw it.
+    """Return each split's fit, with the cohort as that fit saw it.
 
     Each fold stops by itself, since a shared size would give its test cases a say.
     """
-    growing, fits = cohort.plan.fitted_splits, plan_fits(cohort, space)
+    growing, fits = splits, plan_fits(cohort, space, splits)
     run_fits(fits, space)
     latest = {split: (cohort, fit) for split, fit in zip(growing, fits, strict=True)}
     if len(cohort.plan.sampling.sizes) < 2:
-        return [latest[split] for split in cohort.plan.fitted_splits]
+        return [latest[split] for split in splits]
     losses = {split: _held_out_loss(fit) for split, (_, fit) in latest.items()}
     for size in cohort.plan.sampling.sizes[1:]:
         case_ids = {case_id for split in growing for case_id in split.train + split.validation}
@@ -34,7 +34,7 @@ def fit_while_growing(
         growing = [split for split in losses if losses[split] < before[split] - _WORTH_DOUBLING]
         if not growing:
             break
-    return [latest[split] for split in cohort.plan.fitted_splits]
+    return [latest[split] for split in splits]
 
 
 def _held_out_loss(fit: Fit) -> float:

@@ -61,6 +61,7 @@ class Plan:
     sampling: Sampling
     idle_settings: list[str]  # those that were changed to no effect, with the reasons
     received: Bundle | None = None  # the model to adapt; `recipe` is then of the local classifier
+    sweep: str = ""  # how this recipe was chosen among others, if it was
 
     @property
     def splits(self) -> list[Split]:
@@ -113,6 +114,8 @@ class Plan:
             "Split": self._describe_split(),
             "Estimate": str(self.costs),
         }
+        if self.sweep:
+            lines["Sweep"] = self.sweep
         if self.idle_settings:
             lines["No effect"] = "; ".join(self.idle_settings)
         return lines

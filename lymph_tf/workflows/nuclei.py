@@ -9,7 +9,7 @@ from typing import Any, Unpack
 import pandas as pd
 
 from lymph_tf.cohort.cases import Inputs
-from lymph_tf.explanation.class_tests import compare_classes
+from lymph_tf.explanation.class_tests import P_VALUES, compare_classes
 from lymph_tf.explanation.morphometry import CASE_MEASURES
 from lymph_tf.explanation.nuclei import Segmenter, case_medians, measure_tile, try_loading
 from lymph_tf.extraction.extracted import ExtractedCase, KeptTile
@@ -48,6 +48,8 @@ def nuclei(
     **options: Unpack[LabelOptions],
 ) -> Results:
     """Measure nuclei, and compare cases by their labels, or else by their leading classes.
+
+    Only labels give p-values: groups that the model made differ by construction.
 
     Args:
         model: A bundle's folder, or the run that holds it.
@@ -99,6 +101,8 @@ class _Measuring(Inspecting):
         table, every = pd.DataFrame(rows), _all_nuclei(folder, grown)
         grouped = every.assign(group=every["case_id"].map(groups))
         tests, chart = compare_classes(table, grouped, list(CASE_MEASURES)), box_plots(table)
+        if not labels:  # the model made these groups from these very tiles, so a test is circular
+            tests[list(P_VALUES)] = float("nan")
         tile_rows = (row for case in cases for row in case.found.get("tiles", ()))
         write_csv(folder.file("cases.csv"), rows)
         add_sheet_columns(folder.file("cases.csv"), grown.cases)
@@ -114,6 +118,7 @@ class _Measuring(Inspecting):
             bundle=self.bundle,
             chart=chart,
             grouping=_BY_LABEL if labels else _BY_LEADING_CLASS,
+            has_p_values=bool(labels),
             tests=tests.to_dict("records"),
             names=CASE_MEASURES,
             notes=grown.notes,

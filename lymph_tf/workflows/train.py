@@ -10,7 +10,7 @@ from typing import Unpack
 from lymph_tf.evaluation.assessment import assess_run
 from lymph_tf.evaluation.inputs import Answers, read_tile_probabilities
 from lymph_tf.extraction.extracted import by_case
-from lymph_tf.extraction.fingerprints import Fingerprints, take_fingerprints
+from lymph_tf.extraction.fingerprints import take_fingerprints
 from lymph_tf.jobs.progress import log
 from lymph_tf.jobs.workspace import Workspace
 from lymph_tf.model.bundle import Net
@@ -23,9 +23,10 @@ from lymph_tf.report.tables import TILES, read_csv, write_csv
 from lymph_tf.settings.loading import Overrides, RecipeLike, recipe_text
 from lymph_tf.store.output import Output
 from lymph_tf.store.paths import PathLike
+from lymph_tf.training.arms import Selection, chosen_models
 from lymph_tf.training.cohort import ExtractedCohort, extract_cohort
 from lymph_tf.training.fit import head_with_keras
-from lymph_tf.training.folds import FoldModel, train_models
+from lymph_tf.training.folds import FoldModel, TrainedModels, train_models
 from lymph_tf.training.plan import Plan
 from lymph_tf.training.record import record_training
 from lymph_tf.workflows.answering import Question, answer_cases, write_batch_facts
@@ -67,14 +68,25 @@ def run_output(out: PathLike, overwrite: bool) -> Output:
     return Output(out, "train", _TABLES + _FOLDERS, overwrite)
 
 
-def run_plan(plan: Plan, output: Output, space: Workspace) -> Run:
-    """Carry out a plan and write its run, unless `output` holds that very run."""
+def run_plan(
+    plan: Plan, output: Output, space: Workspace, selection: Selection | None = None
+) -> Run:
+    """Carry out a plan and write its run, unless `output` holds that very run.
+
+    With a sweep's `selection`, the plan is the winner's, and each fold tests its own choice.
+    """
     for name, text in plan.summary().items():
         log.info("%s: %s", name, text)
     batch = Batch(plan.cases, take_fingerprints(plan.cases, space), [])
 
     def write(staged: Path) -> list[str]:
-        failures = _write_run(staged, plan, batch.fingerprints, space)
+        if selection:
+            cohort = replace(selection.cohorts[selection.winner], plan=plan)
+            models = chosen_models(selection, space)
+        else:
+            cohort = extract_cohort(plan, batch.fingerprints, space)
+            models = train_models(cohort, space)
+        failures = _write_run(staged, cohort, models, space)
         # It scored the run that this one replaces.
         Output(output.folder, "evaluate", [], True).discard()
         return failures
@@ -85,18 +97,20 @@ def run_plan(plan: Plan, output: Output, space: Workspace) -> Run:
         plan.start_key(space.cache),
         [(case.label, case.site, dict(case.columns)) for case in plan.cases],
         [split.sets() for split in plan.splits],
+        *([selection.describe(), selection.recipes()] if selection else []),
     )
     failures = batch.produce(output, settings, write)
     return Run(output.folder, output.folder / "report/index.html", failures)
 
 
-def _write_run(staged: Path, plan: Plan, fingerprints: Fingerprints, space: Workspace) -> list[str]:
-    """Train and test, write every file of the run, and return the slides that failed."""
-    cohort = extract_cohort(plan, fingerprints, space)
-    models = train_models(cohort, space)
+def _write_run(
+    staged: Path, cohort: ExtractedCohort, models: TrainedModels, space: Workspace
+) -> list[str]:
+    """Test the models, write every file of the run, and return the slides that failed."""
+    plan = cohort.plan
     with head_with_keras(models.saved.fit, space) as head:
         summaries = answer_cases(_tests(plan, models.folds), staged, space)
-        _write_plan(staged, plan)
+        _write_plan(staged, plan, models.folds)
         for number, fold in enumerate(models.folds):
             if fold.fit.logs.exists():
                 shutil.copytree(fold.fit.logs, staged / "tensorboard" / f"fold-{number}")
@@ -132,11 +146,11 @@ def _tests(plan: Plan, folds: Sequence[FoldModel]) -> list[Question]:
     return questions
 
 
-def _write_plan(staged: Path, plan: Plan) -> None:
+def _write_plan(staged: Path, plan: Plan, folds: Sequence[FoldModel]) -> None:
     rows = (
         {"fold": number, "case_id": case_id, "set": name}
-        for number, split in enumerate(plan.splits)
-        for name, case_ids in split.sets().items()
+        for number, fold in enumerate(folds)
+        for name, case_ids in fold.split.sets().items()
         for case_id in case_ids
     )
     write_csv(staged / "splits.csv", rows)

@@ -10,7 +10,6 @@ from helpers import KINDS, cli, flags, run_script, tissue, write_sheet, write_ti
 
 import lymph_tf
 
-
 SCRIPTS = ["nhl_efficientnet", "fl_resnet", "dlbcl_encoders"]
 
 
