@@ -54,6 +54,7 @@ def demo(folder: Annotated[Path, Argument(metavar="DIR")], **options: Any) -> No
     print("All slides in this demo are synthetic.")
     printing.scores(done.run)
     printing.cases(done.predictions)
+    printing.view_command(done.predictions.folder, done.run.folder)
 
 
 @app.command()

@@ -51,10 +51,9 @@ def test_each_fold_is_tested_with_the_arm_that_its_own_training_cases_chose(tmp_
     sheet = cohort(tmp_path / "files")
     done = lymph_tf.sweep(sheet, ARMS, tmp_path / "out", set=TWO_FOLDS)
     assert done.arms["arm"].tolist() == ["all tiles", "one tile"]
-    for fold, (name, own) in enumerate(ARMS.items()):
-        alone = lymph_tf.train(sheet, tmp_path / name, set=TWO_FOLDS | own)
-        ours, theirs = (run.cases.query(f"fold == {fold}")["p_a"] for run in (done.best, alone))
-        assert ours.tolist() == theirs.tolist()
+    loser = lymph_tf.train(sheet, tmp_path / "loser", set=TWO_FOLDS | ARMS["one tile"]).cases
+    is_same = done.best.cases["p_a"] == loser["p_a"]
+    assert is_same.tolist() == (loser["fold"] == 0).tolist()
 
 
 def test_test_cases_have_no_say_in_the_choice(tmp_path):
