@@ -80,7 +80,7 @@ class CaseDraw(Generic[_Reader]):
 
     def draw_until_kept(self, wanted: int) -> None:
         """Draw until about `wanted` tiles have passed the filters, or none is left."""
-        while (kept := self._kept()) < wanted and self._drawn < self.population:
+        while (kept := sum(map(_kept, self.readers))) < wanted and self._drawn < self.population:
             passing = (kept + 1) / (self._drawn + 1)
             # A short sample doubles at most, as its rate of passing is a poor guide.
             self.draw(min(math.ceil((wanted - kept) / passing), max(wanted, self._drawn)))
@@ -89,6 +89,14 @@ class CaseDraw(Generic[_Reader]):
         """Return how many draws bring `each` tiles of every slide, or all of a smaller one."""
         turns = (np.flatnonzero(self._order[:, 0] == n)[:each] for n in range(len(self.readers)))
         return max((int(own[-1]) + 1 for own in turns if len(own)), default=0)
+
+    def has_kept_of_each(self, wanted: int, most_tries: int) -> bool:
+        """Whether every slide has `wanted` kept tiles, has none left, or has had its tries."""
+        tries = np.bincount(self._order[: self._drawn, 0], minlength=len(self.readers))
+        return all(
+            _kept(reader) >= wanted or tried >= most_tries or not len(reader.tiler.candidates)
+            for reader, tried in zip(self.readers, tries, strict=True)
+        )
 
     def save(self, folder: Path, cache: Cache) -> None:
         """Write a subfolder for each slide, with its survey."""
@@ -99,9 +107,9 @@ class CaseDraw(Generic[_Reader]):
                 reader.save(target)
                 reader.slide.fingerprint.require_unchanged(reader.slide.source, cache)
 
-    def _kept(self) -> int:
-        verdicts = (reader.tiler.tiles["verdict"] for reader in self.readers)
-        return sum(int(np.count_nonzero(own == Verdict.KEPT)) for own in verdicts)
+
+def _kept(reader: SlideReader) -> int:
+    return int(np.count_nonzero(reader.tiler.tiles["verdict"] == Verdict.KEPT))
 
 
 def open_tiler(stack: ExitStack, slide: ExtractedSlide, tiling: Tiling) -> Tiler:

@@ -27,6 +27,7 @@ _FIRST_DRAW = 48  # about the fewest with which a clear majority can be proven
 _GROWTH = 0.25  # each further draw adds this share, so at most so much is read needlessly
 _LEAST_TILES = 32  # for a steady median distance
 _TILES_PER_SLIDE = 24  # so that each slide of a case can speak against the others
+_MOST_TRIES_PER_SLIDE = 256  # so that a slide whose tiles are all dropped does not end the saving
 _CLEAR_ERRORS = 3  # standard errors between a share and its limit, which leave it in no doubt
 
 
@@ -51,8 +52,13 @@ class UntilSettled:
             distances = np.where(np.isnan(features[:, 0]), np.nan, predictor.distances(features))
             return TileScores(predictor.outputs(features), distances)
 
+        def slides_are_heard() -> bool:
+            return draw.has_kept_of_each(predictor.rule.min_tiles, _MOST_TRIES_PER_SLIDE)
+
         least = max(self.least, draw.draws_to_cover_slides(_TILES_PER_SLIDE))
-        return draw_until_settled(scored, draw.population, predictor.rule, least, self.most)
+        return draw_until_settled(
+            scored, draw.population, predictor.rule, least, self.most, slides_are_heard
+        )
 
 
 def draw_until_settled(
@@ -61,10 +67,12 @@ def draw_until_settled(
     rule: Rule,
     least: int = 0,
     most: int | None = None,
+    slides_are_heard: Callable[[], bool] = lambda: True,
 ) -> bool:
     """Draw tiles until the rest cannot change the answer, and return whether that came to pass.
 
     `draw` scores so many more of the `population` tiles, with NaN for those that a filter drops.
+    `slides_are_heard` says whether every slide has given enough tiles to object to the answer.
     """
     draws: list[TileScores] = []
     count, limit = 0, min(population, max(least, most or population))
@@ -80,7 +88,7 @@ def draw_until_settled(
         if familiar[is_kept].mean() < LEAST_FAMILIAR_SHARE:
             return True  # it goes to review, whichever class leads
         outputs[~familiar] = np.nan
-        if POOLINGS[rule.pooling].is_settled(outputs, population, rule):
+        if slides_are_heard() and POOLINGS[rule.pooling].is_settled(outputs, population, rule):
             return True
     return count == population
 
