@@ -19,6 +19,7 @@ class Example:
     files: tuple[Path, ...]  # shards or features, one per sheet row
     views: tuple[tuple[Path, ...], ...] = ()  # the same, for each augmented view
     site: str = ""
+    is_seen: bool = False  # whether the starting weights may have been trained on it
 
     def used(self, cap: int | None) -> int:
         """Return how many of its tiles a fit takes."""

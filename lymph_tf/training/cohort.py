@@ -53,6 +53,7 @@ class ExtractedCohort:
                     files=self._files([self.slides[source] for source in sources]),
                     views=tuple(self._files([view[s] for s in sources]) for view in views),
                     site=self.plan.case(case_id).site,
+                    is_seen=case_id in self.plan.splitting.seen,
                 )
             )
         return tuple(examples)
@@ -75,6 +76,11 @@ class ExtractedCohort:
         """Return the cohort with larger samples of these cases."""
         sizes = self.sizes | {case_id: size for case_id in case_ids if case_id in self.sizes}
         return _with_views(_read(self.plan, self.fingerprints, self.embedding, sizes, space), space)
+
+    def read_as(self, slides: ExtractedSlides) -> "ExtractedCohort":
+        """Return the cohort with other samples, in which a slide may gain tiles, or fail."""
+        counts = {s: _count_tiles(slide) for s, slide in slides.items() if slide != self.slides[s]}
+        return replace(self, slides=slides, tile_counts=self.tile_counts | counts)
 
     @cached_property
     def _labels(self) -> list[str]:

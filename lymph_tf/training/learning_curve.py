@@ -5,7 +5,7 @@ than that one choice did.
 """
 
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from functools import reduce
 from operator import add
 
@@ -44,8 +44,8 @@ def trace_learning(
         return []
     tasks = []
     for fold in folds:
-        tested = replace(cohort, slides=fold.slides)  # with the samples that the fold was tested on
-        case_ids = list(filter(cohort.usable, fold.split.test))
+        tested = cohort.read_as(fold.slides)
+        case_ids = list(filter(tested.usable, fold.split.test))
         tasks.append(_Fold(fold.fit, dict(zip(case_ids, tested.examples(case_ids), strict=True))))
     steps = {}
     for parts in zip(*space.jobs.all(_refit, tasks, "Learning curve", spread=True), strict=True):

@@ -7,16 +7,14 @@ from typing import Any
 import pandas as pd
 
 from lymph_tf.evaluation.inputs import Appearance, Received, Thumbnail, TrainingFacts
-from lymph_tf.extraction.extracted import ExtractedCase, by_case
+from lymph_tf.extraction.extracted import ExtractedCase, ExtractedSlide, ExtractedSlides, by_case
 from lymph_tf.inference.predictor import Predictor
 from lymph_tf.jobs.workspace import Workspace
 from lymph_tf.model.bundle import Bundle
 from lymph_tf.slides.filters.quality import Verdict
-from lymph_tf.slides.tiles.survey import Survey
 from lymph_tf.training.cohort import ExtractedCohort
 from lymph_tf.training.folds import FoldModel, TrainedModels
 from lymph_tf.training.learning_curve import trace_learning
-from lymph_tf.training.plan import Plan
 
 
 @dataclass(frozen=True)
@@ -33,7 +31,8 @@ def record_training(
     plan, saved = cohort.plan, models.saved.bundle.facts
     decision = plan.recipe.decision
     colours, thumbnails, notes, failures = {}, [], [], list(test_failures)
-    cases = by_case(plan.cases, cohort.slides)[::-1]
+    read = cohort.read_as(_furthest_read(cohort, models))
+    cases = by_case(plan.cases, read.slides)[::-1]
     while cases:
         case = cases.pop()  # so that its surveys are freed with it
         colours[case.id] = case.colour
@@ -43,16 +42,16 @@ def record_training(
             pictures = zip(slide.paths, slide.survey.thumbnails, strict=True)
             sketch = slide.survey.sketch
             thumbnails += [Thumbnail(case.id, str(path), grey, sketch) for path, grey in pictures]
-            if not len(slide.kept):
+            if not len(slide.kept) and not slide.counts()[Verdict.NOT_DRAWN]:
                 notes.append(f"{slide.source.path.name}: has no usable tile, so it adds nothing")
     facts = TrainingFacts(
         splits=plan.splits,
         reported_as=plan.rule.reported_as,
-        tiles={case.id: sum(cohort.tile_counts[s] for s in case.sources) for case in plan.cases},
+        tiles={case.id: sum(read.tile_counts[s] for s in case.sources) for case in plan.cases},
         rules=[fold.bundle.facts.rule.model_dump() for fold in models.folds],
         histories=[fold.fit.record().history for fold in models.folds],
         model=saved.choice,
-        plan=plan.summary() | _share_read(plan, models),
+        plan=plan.summary() | _share_read(read),
         leaks=plan.recipe.split.leaks,
         failed=failures,
         unlabelled=len(plan.intake.unlabelled),
@@ -66,17 +65,29 @@ def record_training(
     return TrainingRecord(facts, Appearance(colours, thumbnails), notes + _left_out(cohort, models))
 
 
-def _share_read(plan: Plan, models: TrainedModels) -> dict[str, str]:
-    """Say how much of the sampled cases' tissue any of the models read."""
+def _furthest_read(cohort: ExtractedCohort, models: TrainedModels) -> ExtractedSlides:
+    """Return each slide's largest sample, or its failure if only a later sample met damage."""
+    plan, slides = cohort.plan, dict(cohort.slides)
+    every = (cohort, *models.folds, *models.patient_folds, models.saved)
+    for source in (s for case_id in plan.sampling.cases for s in plan.case(case_id).sources):
+        samples = {own.slides[source].folder: own.slides[source] for own in every}.values()
+        failed = next((sample for sample in samples if sample.error), None)
+        slides[source] = failed or min(samples, key=_count_unread)
+    return slides
+
+
+def _count_unread(slide: ExtractedSlide) -> int:
+    return replace(slide).counts()[Verdict.NOT_DRAWN]  # a copy, so that its survey is freed
+
+
+def _share_read(cohort: ExtractedCohort) -> dict[str, str]:
+    """Say how much of the sampled cases' tissue was read."""
+    plan = cohort.plan
     if not plan.sampling.cases:
         return {}
-    read = unread = 0
-    every = (*models.folds, *models.patient_folds, models.saved)
-    for source in (s for case_id in plan.sampling.cases for s in plan.case(case_id).sources):
-        samples = {m.slides[source].folder for m in every if not m.slides[source].error}
-        if counts := [Survey.load(folder).counts() for folder in samples]:
-            largest = min(counts, key=lambda own: own[Verdict.NOT_DRAWN])
-            read, unread = read + largest[Verdict.KEPT], unread + largest[Verdict.NOT_DRAWN]
+    sources = [s for case_id in plan.sampling.cases for s in plan.case(case_id).sources]
+    read = sum(cohort.tile_counts[source] for source in sources)
+    unread = sum(_count_unread(cohort.slides[source]) for source in sources)
     return {
         "Read": f"a sample of {read:,} tiles from {len(plan.sampling.cases)} cases, leaving "
         f"{unread:,} unread; train.sample=all reads every tile"
@@ -86,7 +97,7 @@ def _share_read(plan: Plan, models: TrainedModels) -> dict[str, str]:
 def _left_out(cohort: ExtractedCohort, models: TrainedModels) -> list[str]:
     case_ids = set()
     for model in (*models.folds, models.saved):
-        trained = list(filter(cohort.usable, model.split.train))
+        trained = list(filter(cohort.read_as(model.slides).usable, model.split.train))
         case_ids |= {trained[number] for number in model.fit.record().left_out}
     return [
         f"Case {case_id!r} was not trained on: its features are zero, or on another scale than the "

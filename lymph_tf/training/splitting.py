@@ -25,6 +25,7 @@ class Splitting:
     by: str  # `site`, `case`, or `sheet` if the sheet has a split of its own
     patient_splits: list[Split] = field(default_factory=list)  # to show beside splits by site
     notes: list[str] = field(default_factory=list)
+    seen: frozenset[str] = frozenset()  # the cases that the starting weights may have seen
 
 
 def inherited_cases(weights: Path | None) -> SeenCases:
@@ -105,6 +106,7 @@ def _split_without(seen: set[str], cases: Sequence[Case], recipe: SettledRecipe)
         splitting.by,
         [with_seen(split, False) for split in splitting.patient_splits],
         [*splitting.notes, note],
+        frozenset(seen),
     )
 
 

@@ -1,10 +1,14 @@
 """Training on slides that have more tiles than it needs."""
 
+from dataclasses import replace
+
+import cv2
 import numpy as np
 import pytest
 from helpers import CALLS, KINDS, tissue, write_sheet, write_tiff
 
 import lymph_tf
+from lymph_tf.errors import SlideError
 from lymph_tf.extraction.extracted import by_case
 from lymph_tf.extraction.fingerprints import take_fingerprints
 from lymph_tf.extraction.samples import FixedSize
@@ -15,6 +19,8 @@ from lymph_tf.slides.features import read_bag
 from lymph_tf.slides.filters.quality import Verdict
 from lymph_tf.slides.tiles.shards import count_records
 from lymph_tf.training.cohort import extract_cohort
+from lymph_tf.training.folds import train_models
+from lymph_tf.training.record import record_training
 
 TILES = 864  # of each slide
 
@@ -107,3 +113,36 @@ def test_a_bad_slide_fails_alone_in_a_sampled_case_and_explain_keeps_to_the_samp
     lymph_tf.predict(*arguments, quick=True, cache=tmp_path)
     assert len(lymph_tf.explain(*arguments, method="occlusion", tiles=1, cache=tmp_path).tiles) == 1
     assert not list(tmp_path.glob("*features/*"))
+
+
+def test_a_slide_that_fails_only_in_a_later_sample_is_reported_and_stops_nothing(
+    sampled, large, small
+):
+    plan, space = lymph_tf.check(large, set=small | CALLS | {"split.folds": 2}), Workspace.of()
+    cohort = extract_cohort(plan, take_fingerprints(plan.cases, space), space)
+    models = train_models(cohort, space)
+    first, second = models.folds
+    lost, kept = first.split.test[:2]
+    source = plan.case(lost).sources[0]
+    slides = first.slides | {source: first.slides[source].failed(SlideError("is damaged"))}
+    models = replace(models, folds=[replace(first, slides=slides), second])
+    facts = record_training(cohort, models, [], space).facts
+    assert facts.failed == [f"{source.path.name}: is damaged"]
+    assert lost not in facts.learning[-1].probabilities and kept in facts.learning[-1].probabilities
+    assert facts.tiles[kept] >= 256  # the sample that was fitted, and not the first
+
+
+def test_quick_draws_until_each_slide_has_enough_tiles_to_object(sampled, large, tmp_path):
+    other = np.tile(tissue(KINDS[2], 9), (2, 2, 1))
+    is_blurred = (
+        np.random.default_rng(0).random((other.shape[0] // 64, other.shape[1] // 64)) < 0.85
+    )
+    blurred = cv2.GaussianBlur(other, (0, 0), 8)
+    other = np.where(np.kron(is_blurred, np.ones((64, 64), bool))[..., None], blurred, other)
+    rows = [("a", large.with_name("small-cell0.tif"), ""), ("a", "other.tif", "")]
+    write_tiff(tmp_path / "other.tif", other)
+    sheet = write_sheet(tmp_path / "a.csv", rows)
+    case = lymph_tf.predict(
+        sampled.model, sheet, tmp_path / "out", quick=True, cache=tmp_path
+    ).cases
+    assert "slides disagree" in case["reason"][0] and case["n_tiles_unread"][0] > TILES / 2
