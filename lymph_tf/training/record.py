@@ -68,9 +68,10 @@ def record_training(
 def _furthest_read(cohort: ExtractedCohort, models: TrainedModels) -> ExtractedSlides:
     """Return each slide's largest sample, or its failure if only a later sample met damage."""
     plan, slides = cohort.plan, dict(cohort.slides)
-    every = (cohort, *models.folds, *models.patient_folds, models.saved)
+    fitted = (*models.folds, *models.patient_folds, models.saved)
+    every = [cohort.slides, *(model.slides for model in fitted)]
     for source in (s for case_id in plan.sampling.cases for s in plan.case(case_id).sources):
-        samples = {own.slides[source].folder: own.slides[source] for own in every}.values()
+        samples = {own[source].folder: own[source] for own in every}.values()
         failed = next((sample for sample in samples if sample.error), None)
         slides[source] = failed or min(samples, key=_count_unread)
     return slides
