@@ -3,7 +3,9 @@
 from collections.abc import Iterator
 
 from lymph_tf.evaluation.cautions import list_inflations, list_limits, list_site_cautions
+from lymph_tf.evaluation.comparison import DECIDING
 from lymph_tf.evaluation.results import (
+    Adaptation,
     CasePerformance,
     LearningCurve,
     Metrics,
@@ -174,8 +176,29 @@ def _run_steps(metrics: RunMetrics) -> Iterator[str]:
         )
     if metrics.learning_curve:
         yield describe_learning(metrics.learning_curve)
-    if is_good:
+    if is_good and metrics.adaptation:
+        yield _which_model(metrics.adaptation)
+    elif is_good:
         yield "Before you rely on it, test it on another lab's slides with predict and evaluate."
+
+
+def _which_model(adaptation: Adaptation) -> str:
+    """Advise between the received and the adapted model, which is meant for one lab only."""
+    use_it = "Use the adapted model for your own lab's slides, and evaluate it on further ones."
+    adapt_again = "Review more cases, and adapt the received model again."
+    if adaptation.added:
+        return use_it
+    if not adaptation.changes:
+        return adapt_again
+    auc = adaptation.changes[DECIDING].difference
+    if auc.exceeds(0):
+        return use_it
+    if auc.high is not None and auc.high < 0:
+        return "Keep the received model."
+    return (
+        "Neither model is shown to be better. Keep the received one if it calls your cases "
+        f"rightly, and otherwise use this one. {adapt_again}"
+    )
 
 
 def _validation_steps(metrics: ValidationMetrics, case: CasePerformance) -> Iterator[str]:

@@ -7,7 +7,7 @@ from lymph_tf import InputError
 from lymph_tf.cohort.cases import Case
 from lymph_tf.cohort.splits import Split
 from lymph_tf.evaluation.assessment import assess_run
-from lymph_tf.evaluation.inputs import Answers, Appearance, TrainingFacts
+from lymph_tf.evaluation.inputs import Answers, Appearance, Received, TrainingFacts
 from lymph_tf.evaluation.labels import match_labels, parse_label_map
 
 CLASSES = ["CLL", "FL", "MCL"]
@@ -17,6 +17,23 @@ LABELS = np.take(CLASSES, TRUTH)
 
 def answers(shift, **columns):
     return cases_table(probabilities(TRUTH, shift, np.random.default_rng(0)), CLASSES, **columns)
+
+
+def run_verdict(table, **facts):
+    ids = tuple(table["case_id"])
+    training = TrainingFacts(
+        splits=[Split(ids[30:], (), ids[:30]), Split(ids[:30], (), ids[30:])],
+        reported_as=dict(zip(CLASSES, CLASSES, strict=True)),
+        tiles=dict.fromkeys(ids, 1),
+        rules=[{}, {}],
+        histories=[[], []],
+        model="a refit",
+        plan={},
+        **facts,
+    )
+    cases = [Case(case_id, (), label) for case_id, label in zip(ids, LABELS, strict=True)]
+    scored = Answers(table.assign(fold=np.arange(60) // 30), pd.DataFrame(), CLASSES)
+    return assess_run(scored, cases, Appearance(), training).verdict
 
 
 def test_the_verdict_tells_a_good_model_from_one_at_chance():
@@ -29,24 +46,19 @@ def test_the_verdict_tells_a_good_model_from_one_at_chance():
 
 
 def test_the_verdict_says_why_the_saved_model_calls_though_no_fold_did():
-    table = answers(9, called=np.zeros(60, bool), fold=np.arange(60) // 30)
-    ids = tuple(table["case_id"])
-    facts = TrainingFacts(
-        splits=[Split(ids[30:], (), ids[:30]), Split(ids[:30], (), ids[30:])],
-        reported_as=dict(zip(CLASSES, CLASSES, strict=True)),
-        tiles=dict.fromkeys(ids, 1),
-        rules=[{"no_calls": "Too few cases."}] * 2,
-        histories=[[], []],
-        model="a refit",
-        plan={},
-        promise="It called 60.",
-    )
-    cases = [Case(case_id, (), label) for case_id, label in zip(ids, LABELS, strict=True)]
-    metrics = assess_run(Answers(table, pd.DataFrame(), CLASSES), cases, Appearance(), facts)
-    assert metrics.verdict.calls.startswith("It made no calls on these cases.")
-    assert metrics.verdict.calls.endswith(
-        "only a part of the cases. The saved model can make calls. It called 60."
-    )
+    calls = run_verdict(answers(9, called=np.zeros(60, bool)), promise="It called 60.").calls
+    assert calls.startswith("It made no calls on these cases.")
+    assert calls.endswith("a part of the cases. The saved model can make calls. It called 60.")
+
+
+@pytest.mark.parametrize(
+    ("before", "after", "advice"),
+    [(0, 9, "Use the adapted model"), (9, 1, "Keep the received model."), (9, 9, "Neither model")],
+)
+def test_an_adaptation_says_which_model_to_use(before, after, advice):
+    old = answers(before, fold=np.arange(60) // 30)
+    received = Received("theirs", CLASSES, old.assign(leading=old["prediction"]))
+    assert run_verdict(answers(after), received=received).next_steps[-1].startswith(advice)
 
 
 def test_calls_have_no_balanced_accuracy_when_a_class_is_never_called():
