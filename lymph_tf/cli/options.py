@@ -25,7 +25,9 @@ Model = Annotated[Path, Argument(metavar="MODEL", help="A RUN/model folder.")]
 Inputs = Annotated[
     list[Path],
     Argument(
-        metavar="INPUT...", help="Sheets, slides, images, or folders in which each file is a case."
+        metavar="INPUT...",
+        help="Sheets, slides, images, or folders in which each file is a case.",
+        readable=False,  # an unreadable slide fails its own row, and not the command
     ),
 ]
 Out = Annotated[Path, Option("--out", "-o", help="The output folder.")]
