@@ -30,7 +30,6 @@ class FoldModel:
     fit: Fit
     validation_loss: float
     validation_accuracy: float
-    trained_on: list[str]  # the ids of `fit.train`
 
 
 @dataclass(frozen=True)
@@ -108,10 +107,7 @@ def _fold_model(
     bundle = Bundle(
         facts, embedding.encoder, head, calibration.familiarity, cohort.plan.tile_filter
     )
-    trained_on = list(filter(cohort.usable, split.train))
-    return FoldModel(
-        split, bundle, cohort.slides, calibration.fit, fitted.loss, fitted.accuracy, trained_on
-    )
+    return FoldModel(split, bundle, cohort.slides, calibration.fit, fitted.loss, fitted.accuracy)
 
 
 def _with_test_samples(model: FoldModel, cohort: ExtractedCohort, space: Workspace) -> FoldModel:

@@ -44,8 +44,9 @@ def record_training(
             thumbnails += [Thumbnail(case.id, str(path), grey, sketch) for path, grey in pictures]
             if not len(slide.kept) and not slide.counts()[Verdict.NOT_DRAWN]:
                 notes.append(f"{slide.source.path.name}: has no usable tile, so it adds nothing")
+    is_one_recipe = not plan.received and all(f.fit.recipe == plan.recipe for f in models.folds)
     facts = TrainingFacts(
-        splits=plan.splits,
+        splits=[fold.split for fold in models.folds],
         reported_as=plan.rule.reported_as,
         tiles={case.id: sum(read.tile_counts[s] for s in case.sources) for case in plan.cases},
         rules=[fold.bundle.facts.rule.model_dump() for fold in models.folds],
@@ -58,7 +59,7 @@ def record_training(
         max_error=decision.max_error if decision.case_threshold == "auto" else None,
         no_calls=saved.rule.no_calls,
         promise=saved.rule.promise,
-        learning=[] if plan.received else trace_learning(cohort, models.folds, space),
+        learning=trace_learning(cohort, models.folds, space) if is_one_recipe else [],
         by_patient=_answers(cohort, models.patient_folds, "Scoring by patient", space),
         received=_before_adapting(cohort, models.folds, space),
     )
