@@ -18,7 +18,7 @@ if TYPE_CHECKING:
 
 SOME_FAILED = 3
 _MOST_ROWS = 20
-_SHOWN = ("case_id", "status", "prediction", "class", "n_tiles", "reason")
+_SHOWN = ("case_id", "status", "prediction", "leading", "class", "n_tiles", "reason")
 
 
 def plain(text: str) -> str:
@@ -38,6 +38,8 @@ def cases(results: "Results") -> None:
     """Print the first cases, those with a reason first, and count the statuses."""
     rows = sorted(results.rows(), key=lambda row: not row["reason"])
     columns = [name for name in _SHOWN if name in rows[0]]
+    if "leading" in columns and all(row["leading"] == row.get("prediction") for row in rows):
+        columns.remove("leading")
     table([columns, *([row[name] for name in columns] for row in rows[:_MOST_ROWS])])
     counts = Counter(row["status"] for row in rows)
     print(", ".join(f"{count} {status}" for status, count in counts.items()))

@@ -29,7 +29,7 @@ def _as_one_row(function: Callable[[_T], _R], task: _T) -> _R:
 
 @dataclass(frozen=True)
 class Jobs:
-    """Where work happens. It never changes a result."""
+    """Where work happens."""
 
     workers: int | None = None
     scheduler: str | None = None

@@ -1,4 +1,4 @@
-"""Where work happens: the cache, the workers and the device. None of it changes a result."""
+"""Where work happens: the cache, the workers, and the device, which alone can change a result."""
 
 from dataclasses import dataclass
 
