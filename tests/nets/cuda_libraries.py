@@ -11,8 +11,7 @@ import tensorflow as tf
 
 NEEDED = ("cudart", "cublas", "cublasLt", "cufft", "cusolver", "cusparse", "cudnn", "nccl")
 
-build = tf.sysconfig.get_build_info()
-assert build["is_cuda_build"]
+assert tf.sysconfig.get_build_info()["is_cuda_build"]
 library = Path(tf.sysconfig.get_lib(), "libtensorflow_framework.so.2")
 search_path = re.findall(rb"\$ORIGIN/([\w./]*nvidia/[\w/]+)", library.read_bytes())
 folders = [library.parent / relative.decode() for relative in search_path]
@@ -20,4 +19,4 @@ for name in NEEDED:
     found = [path for folder in folders for path in folder.glob(f"lib{name}.so.*")]
     assert found, f"lib{name} is not on TensorFlow's search path"
     ctypes.CDLL(str(found[0]))
-print(f"TensorFlow {tf.__version__} for CUDA {build['cuda_version']} loads:", *NEEDED)
+print(f"TensorFlow {tf.__version__} loads:", *NEEDED)
