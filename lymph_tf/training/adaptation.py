@@ -60,13 +60,12 @@ def _adapt(received: Bundle, task: tuple[Fit, Fit]) -> None:
     with np.load(local.folder / "probe.npz") as saved:
         kernel, bias = saved["kernel"] @ blend.local, saved["bias"] @ blend.local + blend.bias
     held_out = [blend.outputs(case.received, case.local) for case in cases]
+    if is_linear := received.facts.recipe.model.classifies_tiles:
+        own_kernel, own_bias = _linear_weights(predictor)
+        kernel, bias = kernel + own_kernel @ blend.received, bias + own_bias @ blend.received
     with building(adapted.folder) as folder:
-        if received.facts.recipe.model.classifies_tiles:
-            own_kernel, own_bias = _linear_weights(predictor)
-            kernel, bias = kernel + own_kernel @ blend.received, bias + own_bias @ blend.received
-            save_probe(folder, kernel, bias, held_out)
-        else:
-            save_probe(folder, kernel, bias, held_out)
+        save_probe(folder, kernel, bias, held_out)
+        if not is_linear:
             _export_attention(received.head, blend, kernel, bias, bags[0][:CHECKED_TILES], folder)
         record = record.changed(pooling=received.facts.rule.pooling)
         (folder / "record.json").write_text(record.model_dump_json())

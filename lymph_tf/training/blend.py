@@ -91,7 +91,7 @@ def _weigh(scores: Array, labels: Array, known: Array, assumed: float) -> _Evide
     With fewer than two of them among the cases, the `assumed` separation stands in.
     """
     means = group_means(scores, labels, np.ones(len(labels)))
-    freedom = (len(labels) - len(means)) * (scores.shape[1] - 1)
+    freedom = max(1, len(labels) - len(means)) * (scores.shape[1] - 1)
     spread = np.sqrt(np.square(scores - means[labels]).sum() / freedom)
     spread = max(spread, 1e-3 * scores.std(), 1e-12)
     ideal = np.eye(len(known))[:, known]  # a class raises its own score alone

@@ -1,5 +1,6 @@
 """Plans the adaptation of a received model: its recipe, its classes, and the cases to use."""
 
+from collections import Counter
 from dataclasses import replace
 
 from lymph_tf.cohort.cases import FEWEST_IN_A_CLASS, Cohort
@@ -54,14 +55,19 @@ def with_model_classes(intake: Cohort, received: Bundle, label_map: dict[str, st
     rule = received.facts.rule
     known = rule.reported_as | {name: name for name in rule.classes}
     matched = match_labels((case.label for case in intake.cases), known, label_map)
-    if matched and not set(matched.values()) & set(rule.classes):
-        raise InputError(
-            f"The sheet has {listed(list(matched))}, and none of the model's classes: "
-            f"{listed(rule.classes)}. If it spells them otherwise, add --label-map LABEL=CLASS. To "
-            f"add a class, give {FEWEST_IN_A_CLASS} or more of your own cases of another class as "
-            "well, or the model would learn your lab in place of the class."
-        )
+    _require_known_class(sorted(set(matched.values())), received)
     return replace(intake, cases=[replace(c, label=matched[c.label]) for c in intake.cases])
+
+
+def _require_known_class(labels: list[str], received: Bundle) -> None:
+    classes = received.facts.rule.classes
+    if labels and not set(labels) & set(classes):
+        raise InputError(
+            f"The sheet has {listed(labels)}, and none of the model's classes: {listed(classes)}. "
+            "If it spells them otherwise, add --label-map LABEL=CLASS. To add a class, give "
+            f"{FEWEST_IN_A_CLASS} or more of your own cases of another class as well, or the model "
+            "would learn your lab in place of the class."
+        )
 
 
 def plan_adaptation(
@@ -96,14 +102,16 @@ def plan_adaptation(
 def _with_notes(plan: Plan, received: Bundle) -> Plan:
     """Check the plan's classes, and say which are new and which have no local case."""
     known, local = received.facts.rule.classes, plan.rule.classes
-    with_model_classes(plan.intake, received, {})
-    labels = [plan.case(case_id).label for case_id in plan.fitted_splits[-1].train]
-    refuse(
-        f"Class {name!r} has {counted(labels.count(name), 'case')} to fit on, so the model's "
-        f"summary of it would come close to a patient's own. Give it {FEWEST_IN_A_CLASS} or more."
-        for name in local
-        if labels.count(name) < FEWEST_IN_A_CLASS
-    )
+    _require_known_class(local, received)  # again, as seen cases may have been left out
+    refits = [split for split in plan.fitted_splits if not split.test]
+    for split in refits or plan.splits:  # any of which may be the saved model
+        sizes = Counter(plan.case(case_id).label for case_id in split.train)
+        refuse(
+            f"Class {name!r} has {counted(sizes[name], 'case')} to fit on, so the model's summary "
+            f"of it would come close to a patient's own. Give it {FEWEST_IN_A_CLASS} or more."
+            for name in local
+            if sizes[name] < FEWEST_IN_A_CLASS
+        )
     notes = []
     if added := [name for name in local if name not in known]:
         notes.append(

@@ -74,6 +74,14 @@ def test_nuclei_are_measured_compared_and_exported(vote_run, stardist, tmp_path)
     assert discs(11, 0)[1][y, x].all()
 
 
+def test_groups_that_the_model_made_get_no_p_values(vote_run, stardist, new, tmp_path):
+    slides = [new / "small-cell.tif", new / "large-cell.tif"]
+    done = lymph_tf.nuclei(vote_run.model, slides, tmp_path, stardist=stardist, tiles=1)
+    tests = done.table("tests")
+    assert len(tests) and tests.filter(regex="^[pq]_").isna().all(axis=None)
+    assert "No p-values are given" in done.report.read_text()
+
+
 def test_missing_weights_are_an_error(vote_run, stardist, new, tmp_path):
     (tmp_path / "empty").mkdir()
     shutil.copy(stardist / "config.json", tmp_path / "empty")
