@@ -31,7 +31,7 @@ class Figure(NamedTuple):
 class PeerRun(NamedTuple):
     tiles: int
     seconds: float  # of the whole process
-    embedding_seconds: float  # without the imports and the search for tissue
+    embedding_seconds: float  # from its first tile on
 
     def seconds_for(self, tiles: int) -> float:
         """Extrapolate to more tiles, counting the start-up once."""

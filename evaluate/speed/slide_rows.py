@@ -5,7 +5,6 @@ from collections.abc import Iterator
 from pathlib import Path
 from typing import NamedTuple
 
-import psutil
 from rig import Figure, Rig
 from timing import SHORT_STUDY, Timed, flags, small_model
 
@@ -41,10 +40,10 @@ def quick(rig: Rig) -> Iterator[Figure]:
     model = small_model(rig.work, "resnet18", rig.patches, _RESNET.recipe, settings)
 
     def predict(slide: Path) -> tuple[Timed, int]:
-        """Return the run, and the bytes that all of its processes read. Linux counts them."""
-        before = psutil.Process().io_counters().read_chars
+        """Return the run, and the bytes that all of its processes read."""
+        before = _read_by_children()
         done = rig.ours("predict", model, slide, "--quick")
-        return done, psutil.Process().io_counters().read_chars - before
+        return done, _read_by_children() - before
 
     slide, tiny = rig.slide(10_000, 0.2), rig.slide(1)
     # The program and the model are read alike for any slide, and a tiny slide at least once.
@@ -64,6 +63,14 @@ def quick(rig: Rig) -> Iterator[Figure]:
     )
     measured = f"{share:.1%} of {slide.stat().st_size / 1e6:.0f} MB"
     yield Figure("The share of the file that it reads", "Under a tenth", measured, share < 0.1)
+
+
+def _read_by_children() -> int:
+    """Return the bytes that this process's finished children have read, as Linux counts them."""
+    in_all, own = (
+        int(Path("/proc", who, "io").read_text().split()[1]) for who in ("self", "thread-self")
+    )
+    return in_all - own
 
 
 def per_tile(rig: Rig) -> Iterator[Figure]:
