@@ -176,12 +176,12 @@ def _site_parts(cases: Sequence[Case], count: int, seed: int) -> list[set[str]]:
 
 def _group_folds(labels: Sequence[object], groups: Sequence[str], count: int, seed: int) -> Array:
     """Number each case's fold, keeping each group whole and the classes as even as that allows."""
-    from sklearn.model_selection import StratifiedGroupKFold
-
     folds = np.zeros(len(labels), int)
     count = min(max(2, count), len(set(groups)), max(Counter(labels).values()))
     if count < 2:
         return folds
+    from sklearn.model_selection import StratifiedGroupKFold  # which takes a second to import
+
     splitter = StratifiedGroupKFold(count, shuffle=True, random_state=seed)
     with warnings.catch_warnings(action="ignore"):  # of a class with fewer cases than folds
         for fold, (_, members) in enumerate(splitter.split(labels, labels, groups)):

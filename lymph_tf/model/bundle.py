@@ -3,6 +3,7 @@
 import json
 import shutil
 from dataclasses import dataclass, field
+from functools import cached_property
 from pathlib import Path
 from typing import Any
 
@@ -79,7 +80,7 @@ class Bundle:
     filter: "Bundle | None" = None  # a learned tile filter's own model
     stored_key: str = ""  # of a loaded bundle; settings added since it was saved must not move it
 
-    @property
+    @cached_property
     def key(self) -> str:
         """Equal for bundles that give the same answers."""
         return self.stored_key or _key_of_facts(self.facts.model_dump(mode="json"), self.filter)

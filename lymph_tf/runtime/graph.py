@@ -49,7 +49,7 @@ class Graph:
 
     def __call__(self, rows: Array) -> Array:
         """Run a head on all rows at once, ignoring any early features that follow its own."""
-        return np.asarray(self._compiled([np.ascontiguousarray(rows[:, : self._columns])])[0])
+        return np.asarray(self._compiled(np.ascontiguousarray(rows[:, : self._columns]))[0])
 
     def stream(self, tiles: Iterable[Array]) -> Iterator[Array]:
         """Run an encoder, and yield its rows a few at a time, in the order of the tiles."""
