@@ -9,7 +9,7 @@ from typer import Argument, Option
 
 import lymph_tf
 from lymph_tf.cli import options as o
-from lymph_tf.cli import printing
+from lymph_tf.cli import printing, review_commands
 from lymph_tf.workflows.options import (
     InputOptions,
     LabelOptions,
@@ -26,6 +26,7 @@ app = typer.Typer(
     pretty_exceptions_enable=False,
     context_settings={"help_option_names": ["-h", "--help"]},
 )
+app.add_typer(review_commands.app)
 
 
 def _version(asked: bool) -> None:
