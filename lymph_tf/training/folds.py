@@ -19,7 +19,7 @@ from lymph_tf.training.cohort import ExtractedCohort
 from lymph_tf.training.fit import Fit
 from lymph_tf.training.growth import fit_while_growing
 from lymph_tf.training.plan import Plan
-from lymph_tf.training.sampling import MOST_TEST_TILES
+from lymph_tf.training.sampling import MOST_SPARSE_TEST_TILES, MOST_TEST_TILES
 
 
 @dataclass(frozen=True)
@@ -119,7 +119,8 @@ def _with_test_samples(model: FoldModel, cohort: ExtractedCohort, space: Workspa
     least = (
         max(cohort.sizes.get(case_id, 0) for case_id in model.split.train) or plan.sampling.sizes[0]
     )
-    stopping = UntilSettled(bundle, least, MOST_TEST_TILES)
+    most = MOST_TEST_TILES if bundle.pooling.tiles_share_label else MOST_SPARSE_TEST_TILES
+    stopping = UntilSettled(bundle, least, most)
     if bundle.pooling.sampling_obstacle:
         rows = {s: cohort.slides[s].fingerprint for case in cases for s in case.sources}
         slides = make_features(rows, embedding_of(bundle), space)

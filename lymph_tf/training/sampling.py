@@ -13,6 +13,8 @@ _READ_WHOLE = 256  # a case with room for no more tiles would be read whole by i
 _FIRST_TILES = 1024
 _FEWEST_FIRST, _MOST_FIRST = 32, 128
 MOST_TEST_TILES = 1024  # a test case that these do not settle is close, and goes to review
+# Disease in a tenth of the tiles takes 1,000 to 4,000 of them to prove, even in a clear case.
+MOST_SPARSE_TEST_TILES = 4096
 GLANCE = 16  # tiles of a case that only its audit needs, since this fold's encoder never sees it
 
 

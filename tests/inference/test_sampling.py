@@ -10,6 +10,7 @@ from lymph_tf.inference.sampling import draw_until_settled
 from lymph_tf.model.decision import form_opinion, needs_triage, reasons_for_review
 from lymph_tf.model.pooling import POOLINGS, pool
 from lymph_tf.model.pooling.betting import lower_bounds, proven_sign
+from lymph_tf.model.pooling.top_share import _top_mean_bounds
 from lymph_tf.model.rule import Rule
 
 TRIALS = int(os.environ.get("LYMPH_TF_TRIALS", "20"))
@@ -127,3 +128,13 @@ def test_the_bound_on_a_mean_fails_no_more_often_than_alpha_and_is_close():
     # By hand: after twenty values of 1, bets against the bound have grown a thousandfold.
     bound = lower_bounds(np.ones((20, 1)), 0.001)[0]
     assert 1000 <= np.mean((1 + STAKES * (1 / bound - 1)) ** 20) < 1050
+
+
+@pytest.mark.parametrize("diseased", [0, 0.05, 0.1, 0.3])
+def test_the_bounds_on_a_top_tenth_hold_and_are_close(diseased):
+    random = np.random.default_rng(0)
+    population = (random.normal(0.3, 0.08, 5000) + 0.4 * (random.random(5000) < diseased)).clip(0, 1)
+    samples = np.column_stack([random.choice(population, 600, replace=False) for _ in range(10)])
+    least, most = _top_mean_bounds(samples, 0.1, 0.01)
+    true = np.sort(population)[-500:].mean()
+    assert (least < true).all() and (true < most).all() and np.median(most - least) < 0.35

@@ -20,7 +20,7 @@ from lymph_tf.settings.schema import PoolingName
 # Logits are clipped where all but this share of the held-out ones lie. No single tile can then
 # outweigh the others, which is also what lets a sample bound the mean.
 _CLIPPED = 0.005
-_LEVELS = 32  # at which a sample counts the tiles above, to bound the mean of the top share
+_LEVELS = 32  # at which a sample measures the tiles' excess, to bound the mean of the top share
 _MOST_LOOKS = 64  # at a growing sample; more than a billion tiles would need
 
 
@@ -37,9 +37,13 @@ class TopShare(TileClassifierPooling):
     def case_logits(self, outputs: Array) -> Array:
         return self.case_scores(outputs)
 
+    def limited(self, rule: Rule, cases: Sequence[Labelled]) -> Rule:
+        logits = class_logits(np.concatenate([case.outputs for case in cases]), rule)
+        sizes = np.abs(centred(logits)).max(axis=1)
+        return rule.changed(logit_limit=max(float(np.quantile(sizes, 1 - _CLIPPED)), 1e-6))
+
     def calibrated(self, rule: Rule, cases: Sequence[Labelled], weights: Array) -> Rule:
-        sizes = np.concatenate([np.abs(centred(case.outputs)).max(axis=1) for case in cases])
-        rule = rule.changed(logit_limit=max(float(np.quantile(sizes, 1 - _CLIPPED)), 1e-6))
+        rule = self.limited(rule, cases)
         scores = np.array([self._top_mean(_clipped(case.outputs, rule)) for case in cases])
         labels = np.array([case.label for case in cases])
         # A class such as "normal" has no telling tiles of its own, and then gets little gain.
@@ -87,14 +91,26 @@ class TopShare(TileClassifierPooling):
         if self.telling_share == 1:
             least, most = lower_bounds(values, alpha), 1 - lower_bounds(1 - values, alpha)
         else:
-            # The top share's mean is the area under "how much of that share lies above a level".
-            # Between levels, the share above is known only to lie between theirs.
-            above = (values[:, :, None] > np.arange(1, _LEVELS) / _LEVELS).reshape(len(values), -1)
-            fewest = lower_bounds(above, alpha / _LEVELS) / self.telling_share
-            greatest = (1 - lower_bounds(~above, alpha / _LEVELS)) / self.telling_share
-            least = fewest.clip(0, 1).reshape(values.shape[1], -1).sum(axis=1) / _LEVELS
-            most = (1 + greatest.clip(0, 1).reshape(values.shape[1], -1).sum(axis=1)) / _LEVELS
+            least, most = _top_mean_bounds(values, self.telling_share, alpha)
         return (2 * least - 1) * limit, (2 * most - 1) * limit
+
+
+def _top_mean_bounds(values: Array, share: float, alpha: float) -> tuple[Array, Array]:
+    """Bound the mean of each column's top share. `values` lie between 0 and 1.
+
+    That mean is the least, over all levels, of the level plus the mean excess over it divided by
+    the share (Rockafellar and Uryasev, 2000).
+    """
+    levels = np.arange(_LEVELS) / _LEVELS
+    excess = ((values[:, :, None] - levels).clip(0) / (1 - levels)).reshape(len(values), -1)
+
+    def least_over_levels(mean_excess: Array) -> Array:
+        sums = levels + (1 - levels) * mean_excess.reshape(-1, _LEVELS) / share
+        return np.asarray(sums.min(axis=1, initial=1))
+
+    # The lower bound need hold only at the level just above the true one, at most a step away.
+    least = least_over_levels(lower_bounds(excess, alpha)) - 1 / _LEVELS
+    return least, least_over_levels(1 - lower_bounds(1 - excess, alpha / _LEVELS))
 
 
 def _clipped(outputs: Array, rule: Rule) -> Array:
