@@ -73,9 +73,11 @@ def _calibrate(cache: Cache, task: Calibration) -> None:
         cases.append(HeldOutCase(scores.outputs, scores.distances, example.label, example.site))
     across_sites = not {e.site for e in task.validation} & {e.site for e in train}
     if recipe.linear_probe:
-        examples += train
-        labels, sites = [e.label for e in train], [e.site for e in train]
-        cases += map(HeldOutCase, task.fit.held_out(), familiarity.held_out, labels, sites)
+        answers = zip(train, task.fit.held_out(), familiarity.held_out, strict=True)
+        for example, outputs, distances in answers:
+            if not example.is_seen:  # no inner fold can hold a case out of the encoder
+                examples.append(example)
+                cases.append(HeldOutCase(outputs, distances, example.label, example.site))
         across_sites = across_sites and inner.across_sites
     confounded = confounded_class([*train, *task.validation])
     held_out = HeldOut(

@@ -1,12 +1,30 @@
 import json
 import shutil
+from dataclasses import replace
 
 import numpy as np
 import pytest
 import tifffile
-from helpers import KINDS, SMALL, TUNED, square, tissue, write_geojson, write_sheet, write_tiff
+from helpers import (
+    CALLS,
+    KINDS,
+    SMALL,
+    TUNED,
+    square,
+    tissue,
+    write_bag,
+    write_geojson,
+    write_sheet,
+    write_tiff,
+)
 
 import lymph_tf
+from lymph_tf.extraction.fingerprints import take_fingerprints
+from lymph_tf.jobs.workspace import Workspace
+from lymph_tf.model.seen_cases import CaseMarks, SeenCases
+from lymph_tf.training.cohort import extract_cohort
+from lymph_tf.training.folds import train_models
+from lymph_tf.training.splitting import split_cohort
 
 WITH_REGIONS = ("case_id", "path", "label", "regions", "region")
 
@@ -97,3 +115,17 @@ def test_cases_that_the_starting_weights_saw_are_never_tested_and_never_forgotte
     assert str(tuned_run.model) not in (run.model / "manifest.json").read_text()
     found = lymph_tf.predict(run.model, sheet.with_name(f"{forgotten}.tif"), tmp_path / "out")
     assert signs(found) == {forgotten: "same file"}
+
+
+def test_cases_that_the_starting_weights_saw_do_not_count_towards_the_bound(tmp_path):
+    random, rows = np.random.default_rng(0), []
+    for number in range(12):
+        bag = write_bag(tmp_path / f"{number}.h5", random.normal(number % 2, 1, (8, 6)))
+        rows.append((f"case{number}", bag, "ab"[number % 2]))
+    sheet, space = write_sheet(tmp_path / "a.csv", rows), Workspace.of(tmp_path)
+    plan = lymph_tf.check(sheet, set=CALLS | {"split.folds": 1})
+    weights_saw = SeenCases().extended([CaseMarks(f"case{n}", []) for n in range(4)], "salt")
+    plan = replace(plan, splitting=split_cohort(plan.cases, plan.recipe, weights_saw, space))
+    cohort = extract_cohort(plan, take_fingerprints(plan.cases, space), space)
+    facts = train_models(cohort, space).saved.bundle.facts
+    assert (facts.cases, facts.rule.bound.cases) == (10, 6)
