@@ -62,6 +62,11 @@ def needs_triage(pooled: Pooled, rule: Rule) -> bool:
     return bool(support >= rule.triage_threshold - ROUNDING)
 
 
+def would_overlook_triage(pooled: Pooled, rule: Rule) -> bool:
+    """Whether another class leads, although the triage class cannot be ruled out."""
+    return needs_triage(pooled, rule) and rule.classes[pooled.winner] != rule.triage_class
+
+
 def differential(pooled: Pooled, rule: Rule) -> list[str]:
     """Return the classes that cannot be ruled out: the leading one, then the likeliest first."""
     order = np.argsort(-pooled.probabilities, kind="stable").tolist()
@@ -76,7 +81,7 @@ def reasons_for_review(opinion: Opinion, rule: Rule) -> list[str]:
         reasons.append(NO_BOUND)
     elif not rule.beats_chance or not is_confident(pooled.support, rule.case_threshold):
         reasons.append(UNSURE)
-    if needs_triage(pooled, rule) and rule.classes[pooled.winner] != rule.triage_class:
+    if would_overlook_triage(pooled, rule):
         reasons.append(f"possible {rule.triage_class}")
     return reasons
 

@@ -15,6 +15,7 @@ from lymph_tf.model.decision import (
     familiar_tiles,
     form_opinion,
     tiles_with_a_say,
+    would_overlook_triage,
 )
 from lymph_tf.model.pooling import POOLINGS
 from lymph_tf.model.pooling.calibration import log_losses, with_temperature
@@ -80,7 +81,7 @@ class HeldOut:
             support=np.array([opinion.pooled.support for opinion in opinions]),
             leading=np.array([opinion.pooled.winner for opinion in opinions]),
             truth=self.truth(rule),
-            is_eligible=np.array([not doubts_about_tissue(opinion, rule) for opinion in opinions]),
+            is_eligible=np.array([_is_eligible(opinion, rule) for opinion in opinions]),
             sites=self.sites(),
         )
 
@@ -91,30 +92,46 @@ class HeldOut:
 
 def fit_rule(rule: Rule, settings: DecisionSettings, held_out: HeldOut) -> Rule:
     """Complete a rule that has its classes, its pooling and its limits on tissue."""
-    if settings.calibrate:
-        pooling, (cases, weights) = POOLINGS[rule.pooling], _familiar_cases(rule, held_out)
-        if len({case.label for case in cases}) == len(rule.reported_as):
-            rule = pooling.calibrated(rule, cases, weights)
-        else:  # a shift for each class would rule out the one that has no case here
-            rule = with_temperature(pooling, rule, cases)
+    rule = _calibrated(rule, settings, held_out)
     patch_thresholds = (
         QC_THRESHOLDS if settings.patch_threshold == "auto" else [settings.patch_threshold]
     )
-    candidates = [
-        _with_threshold(rule.changed(patch_threshold=patch), settings, held_out)
+    # Triage comes first, since the bound is on the calls that it lets stand.
+    triaged = (
+        _with_triage(rule.changed(patch_threshold=patch), settings, held_out)
         for patch in patch_thresholds
-    ]
+    )
+    candidates = [_with_threshold(own, settings, held_out) for own in triaged]
     rule = max(candidates, key=lambda r: r.bound.calls if r.bound and r.makes_calls else 0)
     opinions, truth = held_out.opinions(rule), held_out.truth(rule)
-    rule = rule.changed(differential_threshold=_differential_threshold(opinions, truth))
+    return rule.changed(differential_threshold=_differential_threshold(opinions, truth))
+
+
+def _calibrated(rule: Rule, settings: DecisionSettings, held_out: HeldOut) -> Rule:
+    """Fit the probabilities if the settings ask for it, and in any case the limit on a tile."""
+    pooling, (cases, weights) = POOLINGS[rule.pooling], _familiar_cases(rule, held_out)
+    if not cases:
+        return rule
+    if settings.calibrate:
+        if len({case.label for case in cases}) == len(rule.reported_as):
+            return pooling.calibrated(rule, cases, weights)
+        # A shift for each class would rule out the one that has no case here.
+        rule = with_temperature(pooling, rule, cases)
+    return pooling.limited(rule, cases)
+
+
+def _with_triage(rule: Rule, settings: DecisionSettings, held_out: HeldOut) -> Rule:
     if rule.triage_class is None:
         return rule
     column = rule.classes.index(rule.triage_class)
-    scores = [
-        o.pooled.support[column] for o, own in zip(opinions, truth, strict=True) if own == column
-    ]
+    pairs = zip(held_out.opinions(rule), held_out.truth(rule), strict=True)
+    scores = [opinion.pooled.support[column] for opinion, own in pairs if own == column]
     threshold = _triage_threshold(scores, settings.triage_sensitivity, len(rule.classes))
     return rule.changed(triage_threshold=threshold)
+
+
+def _is_eligible(opinion: Opinion, rule: Rule) -> bool:
+    return not (doubts_about_tissue(opinion, rule) or would_overlook_triage(opinion.pooled, rule))
 
 
 def _familiar_cases(rule: Rule, held_out: HeldOut) -> tuple[list[Labelled], Array]:

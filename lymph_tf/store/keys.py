@@ -14,10 +14,10 @@ _TILING_VERSION = 4
 _FEATURES_VERSION = 1
 _GIVEN_FEATURES_VERSION = 3
 _VIEW_VERSION = 1
-_SAMPLE_VERSION = 1
+_SAMPLE_VERSION = 2
 _FIT_VERSION = 4
 _ADAPTATION_VERSION = 1
-_CALIBRATION_VERSION = 4
+_CALIBRATION_VERSION = 5
 _TUNING_VERSION = 1
 
 # Feature files carry the encoder's key, to say which others they can be mixed with. So the key

@@ -133,7 +133,9 @@ def test_the_bound_on_a_mean_fails_no_more_often_than_alpha_and_is_close():
 @pytest.mark.parametrize("diseased", [0, 0.05, 0.1, 0.3])
 def test_the_bounds_on_a_top_tenth_hold_and_are_close(diseased):
     random = np.random.default_rng(0)
-    population = (random.normal(0.3, 0.08, 5000) + 0.4 * (random.random(5000) < diseased)).clip(0, 1)
+    population = (random.normal(0.3, 0.08, 5000) + 0.4 * (random.random(5000) < diseased)).clip(
+        0, 1
+    )
     samples = np.column_stack([random.choice(population, 600, replace=False) for _ in range(10)])
     least, most = _top_mean_bounds(samples, 0.1, 0.01)
     true = np.sort(population)[-500:].mean()

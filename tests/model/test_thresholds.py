@@ -5,7 +5,7 @@ from sklearn.linear_model import LogisticRegression
 
 from lymph_tf.model.bound import upper_bound
 from lymph_tf.model.decision import differential, needs_triage
-from lymph_tf.model.pooling import pool
+from lymph_tf.model.pooling import POOLINGS, pool
 from lymph_tf.model.rule import Rule
 from lymph_tf.model.thresholds import HeldOut, HeldOutCase, fit_rule
 from lymph_tf.settings.schema import DecisionSettings
@@ -114,3 +114,19 @@ def test_triage_reaches_its_sensitivity_on_new_cases():
     rule = fitted(MEAN.changed(triage_class="b"), fitting, labels, triage_sensitivity=0.9)
     flagged = np.array([needs_triage(pool(own, rule), rule) for own in new])
     assert 0.86 < flagged[new_labels == 1].mean() < 0.95
+
+
+def test_the_bound_counts_only_the_calls_that_triage_lets_stand():
+    # Triage stops the fifty right calls at 0.8, which leaves five wrong among thirty.
+    outputs = [votes(n) for n in [16] * 50 + [0] * 29 + [16]]
+    labels = [0] * 55 + [1] * 25
+    assert fitted(TWO, outputs, labels, max_error=0.15).makes_calls
+    assert not fitted(TWO.changed(triage_class="b"), outputs, labels, max_error=0.15).makes_calls
+
+
+@pytest.mark.parametrize("name", ["mean", "top"])
+def test_a_sample_can_settle_a_case_although_calibration_is_off(name):
+    random, labels = np.random.default_rng(0), np.arange(30) % 2
+    outputs = [random.normal(5 * np.eye(2)[label], 1, (400, 2)) for label in labels]
+    rule = fitted(TWO.changed(pooling=name), outputs, labels, calibrate=False)
+    assert rule.gain is None and POOLINGS[name].is_settled(outputs[0], 10_000, rule)

@@ -33,6 +33,9 @@ class Attention:
     def calibrated(self, rule: Rule, cases: Sequence[Labelled], weights: Array) -> Rule:
         return with_temperature(self, rule, cases)
 
+    def limited(self, rule: Rule, cases: Sequence[Labelled]) -> Rule:
+        return rule
+
     def case_logits(self, outputs: Array) -> Array:
         scores, logits = np.hsplit(outputs, 2)
         return np.asarray((softmax(scores, axis=0) * logits).sum(axis=0))

@@ -91,6 +91,9 @@ class Pooling(Protocol):
     def calibrated(self, rule: Rule, cases: Sequence[Labelled], weights: Array) -> Rule:
         """Fit the rule's probabilities to held-out cases, whose `weights` sum to 1."""
 
+    def limited(self, rule: Rule, cases: Sequence[Labelled]) -> Rule:
+        """Limit how much one tile can add, if a sample needs that to bound the answer."""
+
     def case_logits(self, outputs: Array) -> Array:
         """Reduce a case's outputs to a raw logit for each class, which a bias only shifts."""
 

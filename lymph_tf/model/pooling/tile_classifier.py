@@ -48,6 +48,9 @@ class TileClassifierPooling(ABC):
     def calibrated(self, rule: Rule, cases: Sequence[Labelled], weights: Array) -> Rule:
         return with_temperature(self, rule, cases)
 
+    def limited(self, rule: Rule, cases: Sequence[Labelled]) -> Rule:
+        return rule
+
     def case_logits(self, outputs: Array) -> Array:
         return np.asarray(outputs.mean(axis=0))
 
