@@ -73,17 +73,20 @@ class Inputs:
         ]
 
     def feature_files(self, count: int) -> list[Call]:
-        table, slides = self._table_and_features(count)
-        run, adapted = self.results / "run", self.results / "adapted"
+        table, slides = self._table_and_features(range(count))
+        local, local_slides = self._table_and_features(range(count, 2 * count))
+        run, votes, adapted = (self.results / name for name in ("run", "votes", "adapted"))
+        voting = {"model.pooling": "vote"}
         return [
             self._call(lymph_tf.train, table, out=run, slides=slides),
-            self._call(lymph_tf.predict, run, slides),
-            self._call(lymph_tf.adapt, run, table, out=adapted, slides=slides),
-            Call(lymph_tf.compare, [[run, adapted]], self.results / "comparison"),
+            self._call(lymph_tf.train, table, out=votes, slides=slides, set=voting),
+            Call(lymph_tf.compare, [[run, votes]], self.results / "comparison"),
+            self._call(lymph_tf.predict, run, local_slides),
+            self._call(lymph_tf.adapt, run, local, out=adapted, slides=local_slides),
         ]
 
     def clinical_table(self, count: int) -> list[Call]:
-        table, slides = self._table_and_features(count)
+        table, slides = self._table_and_features(range(count))
         return [Call(lymph_tf.check, [table], options={"slides": slides})]
 
     def bag(self, count: int) -> list[Call]:
@@ -143,12 +146,15 @@ class Inputs:
         pd.DataFrame(columns).to_csv(self._work / "sheet.csv", index=False)
         return self._work / "sheet.csv"
 
-    def _table_and_features(self, count: int) -> tuple[Path, Path]:
+    def _table_and_features(self, numbers: range) -> tuple[Path, Path]:
         """Return a clinical table, and a folder of feature files that are named after its ids."""
-        folder, case_ids = self._work / f"features{count}", [f"P{n:06}" for n in range(count)]
-        for number, case_id in enumerate(case_ids):
+        folder = self._work / f"features{numbers.start}-{numbers.stop}"
+        labels = {f"P{number:06}": "ab"[number % 2] for number in numbers}
+        for number, case_id in zip(numbers, labels, strict=True):
             write_feature_file(folder / f"{case_id}-A1.h5", number, number % 2)
-        return self._sheet(case_id=case_ids, label=np.resize(["a", "b"], count)), folder
+        table = folder.with_suffix(".csv")
+        pd.DataFrame(labels.items(), columns=["case_id", "label"]).to_csv(table, index=False)
+        return table, folder
 
     def _review_all(self) -> None:
         desk = Desk(self._out, Cache.at())
