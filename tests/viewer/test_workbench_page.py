@@ -13,6 +13,7 @@ from playwright.sync_api import expect
 from reviewing import MARKER, MODEL, ORIGIN, Client
 
 import lymph_tf
+from lymph_tf.slides.tiles.survey import to_jpeg
 
 expect.set_options(timeout=30_000)
 
@@ -44,6 +45,24 @@ def find_marker(page):
     page.add_style_tag(content="#locator, #legends, #evidence * { visibility: hidden }")
     red, green, blue = photograph(page).transpose(2, 0, 1)
     return extent((green - red > 110) & (green - blue > 110))
+
+
+def test_no_seam_crosses_the_tissue_between_whole_zooms(page, url):
+    grey = to_jpeg(np.full((256, 256, 3), 100, np.uint8))
+    page.route("**/tiles/**", lambda route: route.fulfill(body=grey, content_type="image/jpeg"))
+    page.goto(url)
+    open_case(page, "offset")
+    page.uncheck("#overlay")
+    page.add_style_tag(content="#field > :not(#map), .leaflet-overlay-pane { display: none }")
+    larger = {"area": [0, 0, 4096, 4096], "full_zoom": 4, "evidence": {}}
+    page.evaluate("larger => stage.show(stage.path, '', {...stage.picture, ...larger})", larger)
+    field = page.locator("#map").bounding_box()
+    x, y = int(field["x"] + field["width"] / 2), int(field["y"] + field["height"] / 2)
+    for zoom in (-1.75, -1.25, -0.5, 0.25):
+        page.evaluate("zoom => { stage.map.setView([1024, 1024], zoom, {animate: false}) }", zoom)
+        settle(page)
+        middle = photograph(page)[y - 250 : y + 250, x - 250 : x + 250]
+        assert np.abs(middle - 100).max() <= 4
 
 
 @pytest.mark.parametrize("zoom", [0, 0.5])
