@@ -103,6 +103,15 @@ def test_the_overlay_has_its_legends_hue_and_its_controls_hold_after_back(page, 
     assert not page.is_visible(".controls") and "research use only" in page.inner_text("header")
 
 
+def test_every_class_column_is_in_view_on_a_tablet(page, new, tmp_path):
+    rows = [("H27-004211-node-left", new / "follicular.tif")]
+    sheet = write_sheet(tmp_path / "a.csv", rows, ("case_id", "path"))
+    page.set_viewport_size({"width": 768, "height": 1000})
+    page.goto(lymph_tf.predict(MODEL, sheet, tmp_path / "out").report.as_uri())
+    assert page.locator("#cases th").last.inner_text() == "small-cell"
+    assert page.evaluate(RIGHT_EDGE) <= 768
+
+
 def test_a_needle_core_gets_room_and_is_zoomed_and_dragged(any_page, batch):
     page = any_page
     page.goto(page_of(batch, "core"))
