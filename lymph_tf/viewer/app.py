@@ -210,7 +210,9 @@ def _library_tile(number: int) -> ShownTile:
 @routes.post("/folders")
 def add_folder() -> dict[str, Any]:
     desk = _desk()
-    desk.remember_folder(desk.look_in(_Folder.model_validate(request.get_json()).folder.strip()))
+    typed = _Folder.model_validate(request.get_json()).folder
+    # Windows puts quotes round a path that is copied.
+    desk.remember_folder(desk.look_in(typed.strip().strip('"')))
     return {}
 
 

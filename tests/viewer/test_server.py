@@ -152,7 +152,7 @@ def test_a_batch_and_a_run_of_version_0_1_open_and_take_reviews(tmp_path):
         assert client.ask(picture)["is_missing"]
         with pytest.raises(RefusedError, match="Give their folder"):
             client.review("large-cell", "large-cell")
-        client.ask("/folders", {"folder": str(STORED)})
+        client.ask("/folders", {"folder": f'"{STORED}" '})
         assert client.ask(picture)["mpp"] == 0.5 and client.ask(picture)["can_outline"]
         assert len(client.send(f"{picture}/layers/classes")) == 26 * 5 * 4
         client.review("large-cell", "large-cell")
