@@ -156,7 +156,9 @@ class FeatureFile:
     def _number(self, name: str) -> float | None:
         """Read a length or a magnification. Some tools write 0, or a word, for an unknown one."""
         try:
-            value = float(np.ravel(self._stated[name])[0])
+            stated = np.ravel(self._stated[name])[0]
+            text = stated.decode() if isinstance(stated, bytes) else str(stated)
+            value = float(text.rstrip("xX"))  # as in "20x"
         except (LookupError, ValueError):
             return None
         return value if 0 < value < np.inf else None

@@ -78,7 +78,13 @@ def cohort(folder, write_case):
 
 
 @pytest.mark.parametrize(
-    ("stated", "shown"), [({"target_magnification": 10}, "at 10x"), ({"patch_size": 512}, "512 px")]
+    ("stated", "shown"),
+    [
+        ({"target_magnification": 10}, "at 10x"),
+        ({"target_magnification": "10x"}, "at 10x"),
+        ({"target_magnification": np.bytes_("40X")}, "at 40x"),
+        ({"patch_size": 512}, "512 px"),
+    ],
 )
 def test_scales_do_not_mix(stated, shown, tmp_path):
     sheet = cohort(tmp_path, trident)
