@@ -89,6 +89,21 @@ def hash_whole(path: Path, cache: Cache) -> str:
     return key_of([cache.digest(part) for part in (path, *companions(path))])
 
 
+def whole_contents(sources: Iterable[Source], cache: Cache) -> list[str]:
+    """Return the rows' `Fingerprint.contents` as format 1 stored them, from every byte."""
+    contents: list[str] = []
+    for source in sources:
+        with suppress(SlideError, OSError):  # it is reported when the fingerprint is taken
+            hashes = [hash_whole(path, cache) for path in source.files()]
+            contents += _with_outline(hashes, source, cache)
+    return contents
+
+
+def _with_outline(hashes: Sequence[str], source: Source, cache: Cache) -> tuple[str, ...]:
+    outline = cache.digest(source.regions) if source.regions else None, source.region
+    return tuple(key_of(own, outline) for own in hashes)
+
+
 def identity_of(path: Path, cache: Cache) -> str:
     """Return the `Fingerprint.identity` of a slide, a folder of patches or a feature file."""
     return key_of([content_of(file, cache) for file in Source(path).files()])
@@ -123,9 +138,8 @@ def _fingerprint(source: Source, cache: Cache) -> Fingerprint:
     try:
         stamps, files = _stamps(source), source.files()
         was_recent = any(stamp.is_recent for stamp in stamps)
-        outline = cache.digest(source.regions) if source.regions else None, source.region
         hashes = [content_of(path, cache) for path in files]
-        contents = tuple(key_of(own, outline) for own in hashes)
+        contents = _with_outline(hashes, source, cache)
         picture = (content_of(source.slide, cache),) if source.slide else ()
         generations = tuple(s.generation() for s in _large_slides(source, files, cache).values())
     except SlideError as error:

@@ -36,6 +36,7 @@ class _Cohort:
     salt: str
     masks: list[str]
     pictures: list[str]  # as hexadecimal signatures
+    hashed_whole: bool = False  # format 1 hashed every byte, even of a large slide
 
     def knows(self, texts: Iterable[str]) -> bool:
         return any(_masked(text, self.salt) in self._masks for text in texts)
@@ -68,6 +69,11 @@ class SeenCases:
 
     cohorts: tuple[_Cohort, ...] = ()
 
+    @property
+    def needs_whole_hashes(self) -> bool:
+        """Whether some of its large slides are known only by a hash of all their bytes."""
+        return any(cohort.hashed_whole and cohort.masks for cohort in self.cohorts)
+
     def extended(self, cases: Iterable[CaseMarks], salt: str) -> "SeenCases":
         """Return these with one more training's cases."""
         masks, pictures = set(), set()
@@ -94,7 +100,7 @@ def load_seen_cases(path: Path, head_key: str) -> SeenCases:
     """Read a bundle's marks. Format 1 holds one list of masks, salted with the head's key."""
     stored = json.loads(path.read_bytes())
     if isinstance(stored, list):
-        return SeenCases((_Cohort(head_key, stored, []),))
+        return SeenCases((_Cohort(head_key, stored, [], hashed_whole=True),))
     return SeenCases(tuple(_Cohort(**cohort) for cohort in stored["cohorts"]))
 
 

@@ -9,7 +9,7 @@ from pathlib import Path
 from lymph_tf.cohort.cases import Case
 from lymph_tf.cohort.splits import Split, make_splits
 from lymph_tf.errors import InputError, SlideError
-from lymph_tf.extraction.fingerprints import take_fingerprints
+from lymph_tf.extraction.fingerprints import take_fingerprints, whole_contents
 from lymph_tf.jobs.workspace import Workspace
 from lymph_tf.model.bundle import MANIFEST, Bundle
 from lymph_tf.model.seen_cases import SAME_ID, CaseMarks, SeenCases
@@ -119,6 +119,8 @@ def recognise_cases(
         (case, [content for source in case.sources for content in fingerprints[source].contents])
         for case in cases
     ]
+    if inherited.needs_whole_hashes:
+        tasks = [(case, own + whole_contents(case.sources, space.cache)) for case, own in tasks]
     signs = space.jobs.all(partial(_sign, inherited, settings), tasks, "Looking for seen cases")
     return {case.id: sign for case, sign in zip(cases, signs, strict=True) if sign}
 

@@ -1,7 +1,9 @@
 """A large slide is known without being read whole, and never answers for other pixels."""
 
+import json
 import os
 import shutil
+from dataclasses import replace
 
 import numpy as np
 import pytest
@@ -12,7 +14,10 @@ import lymph_tf
 from lymph_tf.cohort.cases import Case
 from lymph_tf.extraction import large_slides
 from lymph_tf.extraction.copies import find_copies
-from lymph_tf.extraction.fingerprints import content_of, hash_whole
+from lymph_tf.extraction.fingerprints import content_of, hash_whole, take_fingerprints
+from lymph_tf.jobs.workspace import Workspace
+from lymph_tf.model.bundle import Bundle
+from lymph_tf.model.seen_cases import CaseMarks, SeenCases, load_seen_cases
 from lymph_tf.settings.schema import TileSettings
 from lymph_tf.slides.source import Source
 from lymph_tf.store.cache import Cache, hash_file, key_of
@@ -95,11 +100,25 @@ def test_two_slides_with_one_mark_are_neither_mixed_up_nor_taken_for_copies(slid
     assert answers["p_small-cell"].nunique() == 2
 
 
-def test_a_large_slide_is_not_hashed_whole(slide, predict, monkeypatch):
+def test_a_large_slide_is_hashed_whole_only_for_a_model_of_format_1(slide, tmp_path):
+    def predicted(name, seen):
+        replace(Bundle.load(MODEL), stored_key="").save(tmp_path / name, seen)
+        out, cache = tmp_path / f"{name}-out", Cache(tmp_path / f"{name}-cache")
+        lymph_tf.predict(tmp_path / name, slide, out, cache=cache.root)
+        return json.loads((out / "report/batch.json").read_text())["trained_on"]
+
+    content = key_of(key_of([hash_file(slide)]), (None, None))  # as 0.1.0 hashed a whole slide
+    marks = SeenCases().extended([CaseMarks("another id", [content])], "salt").cohorts[0]
+    (tmp_path / "stored.json").write_text(json.dumps(marks.masks))
+    assert predicted("old", load_seen_cases(tmp_path / "stored.json", "salt")) == {"a": "same file"}
+    assert predicted("new", SeenCases((marks,))) == {}
+
+
+def test_a_large_slide_is_fingerprinted_without_being_hashed_whole(slide, tmp_path, monkeypatch):
     hashed = []
     monkeypatch.setattr("lymph_tf.store.cache.hash_file", lambda p: hashed.append(p) or "")
-    predict(slide)
-    assert slide not in hashed
+    found = take_fingerprints([Case("a", (Source(slide),))], Workspace.of(tmp_path / "cache"))
+    assert found[Source(slide)].key and slide not in hashed
 
 
 def test_the_mark_that_stored_models_and_reviews_carry_does_not_change(tmp_path):
