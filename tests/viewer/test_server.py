@@ -165,16 +165,18 @@ def test_a_batch_and_a_run_of_version_0_1_open_and_take_reviews(tmp_path):
         assert len(client.send(f"{client.path('02')}/pictures/0/layers/heat1")) == 12 * 5 * 4
 
 
-def test_the_library_offers_cases_of_the_same_kind_and_never_the_case_itself(vote_run, out):
-    with lymph_tf.Workbench(out, library=vote_run.folder, port=0) as workbench:
-        client = Client(workbench.url)
-        for case_id, kind in (("core", "large-cell"), ("two", "small-cell")):
-            case = client.path(case_id)
-            tiles = client.ask(f"{case}/pictures/0/similar", x=100, y=64)["matches"]
-            assert client.ask(f"{case}/similar")[0]["label"] == tiles[0]["label"] == kind
-            assert client.image(f"/library/{tiles[0]['tile']}").shape == (64, 64, 3)
+def test_the_library_offers_cases_of_the_same_kind_and_never_the_case_itself(vote_run):
+    alike = []
     with lymph_tf.Workbench(vote_run.folder, library=vote_run.folder, port=0) as workbench:
         client = Client(workbench.url)
-        others = client.ask(f"{client.path('follicular1')}/similar")
-        assert len(others) == 4 and "follicular1" not in [match["case_id"] for match in others]
+        for case_id, row in client.rows().items():
+            cases = client.ask(f"/cases/{row['key']}/similar")
+            tiles = client.ask(f"/cases/{row['key']}/pictures/0/similar", x=250, y=190)["matches"]
+            assert len(cases) == len(tiles) == 4
+            assert case_id not in [match["case_id"] for match in cases + tiles]
+            alike.append([case_id.startswith(own[0]["label"]) for own in (cases, tiles)])
+        assert client.image(f"/library/{tiles[0]['tile']}").shape == (64, 64, 3)
+    # Chance is under a third. To the tests' random filters, one small tile is often ambiguous.
+    by_case, by_tile = np.mean(alike, axis=0)
+    assert by_case > 0.85 and by_tile > 0.6
     assert not list(vote_run.model.rglob("library*"))
