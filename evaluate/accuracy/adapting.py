@@ -29,6 +29,7 @@ def synthetic_lab(folder: Path, seed: int, kept: float, offset: float) -> Path:
         case, path = centres[number % CLASSES] + random.normal(size=WIDTH), folder / f"{number}.h5"
         with h5py.File(path, "w") as file:
             file["features"] = (case + random.normal(size=(TILES, WIDTH))).astype(np.float32)
+            file["coords"] = 256 * np.column_stack(np.divmod(np.arange(TILES), 5))
         rows.append((f"{folder.name}-{number}", path.name, f"class {number % CLASSES}"))
     pd.DataFrame(rows, columns=["case_id", "path", "label"]).to_csv(
         folder / "cases.csv", index=False
