@@ -57,7 +57,7 @@ def record_case(
         classes=classes,
         answer=describe(result, bundle, tested),
         slides=[SlideRecord.of(slide, bundle.facts.recipe.tile) for slide in case.slides],
-        layers=[*_score_layers(result), dropped_layer(case.counts())],
+        layers=[*_score_layers(result), dropped_layer(case.counts())] if case.readable else [],
         evidence=_evidence(result),
     )
     return record, _maps(result)
