@@ -25,6 +25,9 @@ from lymph_tf.settings.schema import DecisionSettings
 
 QC_THRESHOLDS = (0.5, 0.6, 0.7, 0.8, 0.9)  # the grid of the non-Hodgkin study
 _DIFFERENTIAL_COVERAGE = 0.9
+# Easy held-out cases would otherwise set a limit that rules out the runner-up of a near tie.
+_NEVER_RULED_OUT = 1 / 3
+_FEWEST_TO_JUDGE_A_SIGNAL = 10  # held-out cases
 # The fields of a rule that act on a pooled case, and take no part in pooling it.
 _DECIDING = {
     "case_threshold",
@@ -184,6 +187,8 @@ def _why_no_calls(answers: HeldOutAnswers, max_error: float, held_out: HeldOut) 
     )
     if growth := answers.growth_needed(max_error):
         remedy = f"It needs about {math.ceil((growth - 1) * held_out.cohort_size)} more cases."
+    elif count < _FEWEST_TO_JUDGE_A_SIGNAL:
+        remedy = "It needs more cases, and these are too few to say how many."
     return (
         f"This model calls nothing: its {count} held-out cases (balanced accuracy {score:.2f}) "
         f"{cause}. {remedy}"
@@ -195,7 +200,8 @@ def _differential_threshold(opinions: Sequence[Opinion], truth: Array) -> float:
     if len(truth) / (len(truth) + 1) < _DIFFERENTIAL_COVERAGE:
         return 0.0  # so few cases cannot rule any class out
     reached = [o.pooled.probabilities[own] for o, own in zip(opinions, truth, strict=True)]
-    return float(np.sort(reached)[-tolerance_rank(len(truth), _DIFFERENTIAL_COVERAGE)])
+    limit = np.sort(reached)[-tolerance_rank(len(truth), _DIFFERENTIAL_COVERAGE)]
+    return min(float(limit), _NEVER_RULED_OUT)
 
 
 def _triage_threshold(scores: Sequence[float], sensitivity: float, classes: int) -> float:

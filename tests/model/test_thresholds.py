@@ -109,6 +109,18 @@ def test_new_cases_stay_within_the_bound_and_the_differential_holds_nine_in_ten(
     assert 0.89 < np.mean(held) < 0.96
 
 
+def test_easy_held_out_cases_do_not_rule_out_the_runner_up_of_a_near_tie():
+    labels = np.arange(40) % 2
+    rule = fitted(MEAN, [9 * np.eye(2)[[label]] for label in labels], labels)
+    assert differential(pool(np.array([[0.01, 0]]), rule), rule) == ["a", "b"]
+    assert differential(pool(np.array([[9.0, 0]]), rule), rule) == ["a"]
+
+
+def test_a_handful_of_cases_is_not_blamed_on_a_weak_signal():
+    rule = fitted(TWO, [votes(11), votes(9), votes(11)], [0, 1, 0])
+    assert "too few to say how many" in rule.no_calls
+
+
 def test_triage_reaches_its_sensitivity_on_new_cases():
     (fitting, labels), (new, new_labels) = overconfident(400, 1), overconfident(2000, 2)
     rule = fitted(MEAN.changed(triage_class="b"), fitting, labels, triage_sensitivity=0.9)
