@@ -59,6 +59,7 @@ def fine_tune(
         if not checkpoint.exists():
             if recipe.model.backbone in BACKBONES:
                 shrink_kernels(saved.encoder)
+            _settle_batch_norm(saved.encoder, one_device_tiles)
             fit_head(saved.encoder, saved.head, one_device_tiles)
         with strategy.scope():
             if precision != "float32" or replicas > 1:
@@ -180,7 +181,7 @@ def _pixel_statistics(recipe: SettledRecipe, train: Sequence[Example]) -> Normal
 
 
 def _settle_batch_norm(encoder: keras.Model, tiles: tf.data.Dataset) -> None:
-    """After a short run the moving averages still describe ImageNet; measure them afresh."""
+    """Measure the moving averages afresh: they take tens of steps to forget what came before."""
     norms = [
         layer
         for layer in encoder.layers
