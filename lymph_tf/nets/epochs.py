@@ -3,6 +3,8 @@
 import importlib.util
 import json
 import math
+import shutil
+import tempfile
 from collections.abc import Callable
 from pathlib import Path
 
@@ -78,11 +80,16 @@ def _log_to_tensorboard(folder: Path, epoch: int, scores: Scores) -> None:
     if not importlib.util.find_spec("tensorboard"):
         return
     for part, prefix in (("train", ""), ("validation", "validation_")):
-        writer = tf.summary.create_file_writer(str(folder / part))
-        with writer.as_default(step=epoch + 1):
-            for name in ("loss", "accuracy"):
-                tf.summary.scalar(f"epoch_{name}", scores[prefix + name])
-        writer.close()
+        with tempfile.TemporaryDirectory() as scratch:
+            writer = tf.summary.create_file_writer(scratch)
+            with writer.as_default(step=epoch + 1):
+                for name in ("loss", "accuracy"):
+                    tf.summary.scalar(f"epoch_{name}", scores[prefix + name])
+            writer.close()
+            # TensorFlow's own name for the file would put this machine's name into the run.
+            (folder / part).mkdir(parents=True, exist_ok=True)
+            (events,) = Path(scratch).iterdir()
+            shutil.copyfile(events, folder / part / f"events.out.tfevents.epoch-{epoch + 1:05}")
 
 
 def run_epochs(
@@ -114,9 +121,9 @@ def run_epochs(
         require_finite(scores["loss"] + scores["validation_loss"], epoch)
         if kept_epoch(history, settings) == epoch:
             kept = model.get_weights()
+        _log_to_tensorboard(checkpoint.with_name(TENSORBOARD), epoch, scores)
         with writing(checkpoint) as partial, partial.open("wb") as file:
             np.savez(file, *(v.numpy() for v in state), *kept, history=json.dumps(history))
-        _log_to_tensorboard(checkpoint.with_name(TENSORBOARD), epoch, scores)
         tell((epoch + 1) / settings.epochs, f"epoch {epoch + 1}, loss {scores['loss']:.3f}")
     model.set_weights(kept)
     return history
