@@ -1,4 +1,4 @@
-"""What the verbs return. Tables are read when asked for, so a command never waits for pandas."""
+"""What the verbs return. Tables are read only when they are asked for."""
 
 import csv
 import json

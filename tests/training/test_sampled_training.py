@@ -94,7 +94,7 @@ def test_the_sample_grows_only_while_the_inner_folds_improve(large, small, monke
     for losses, expected in (([0.5, 0.5], 256), ([0.5, 0.3, 0.3], 512)):
         remaining = iter(losses)
         monkeypatch.setattr(growth, "_held_out_loss", lambda fit, left=remaining: next(left))
-        (_, fit), *_ = growth.fit_while_growing(cohort, space)
+        (_, fit), *_ = growth.fit_while_growing(cohort, plan.splits, space)
         assert all(expected <= example.tiles < 1.1 * expected for example in fit.train)
 
 

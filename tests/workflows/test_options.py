@@ -14,6 +14,8 @@ FUNCTIONS = [name for name in lymph_tf.__all__ if name.islower()]
 def test_a_command_takes_the_arguments_of_its_function_with_the_same_defaults(name):
     parameters = inspect.signature(getattr(lymph_tf, name)).parameters
     options = {option.name: option for option in COMMANDS[name].params if option.name != "json"}
+    if "vary" in options:  # a shell cannot give a mapping of arms, so `sweep` builds it from these
+        options["arms"] = options.pop("vary")
     assert options.keys() == parameters.keys()
     for key, option in options.items():
         assert option.required or option.default == parameters[key].default
