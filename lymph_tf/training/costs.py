@@ -23,9 +23,10 @@ _SMALL_IMAGE_TILES = 400  # an image with no more is taken to be all tissue
 _AVX2_GFLOPS, _AVX512_GFLOPS = 70, 140  # on one core, as measured in `embed`
 _PASSES_PER_STEP = 5  # a training step costs as much as this many forward passes
 _ATTENTION_GFLOP = 0.005  # for each tile and epoch
-# Seconds on one core, as measured in `make bench`.
-_START_SECONDS, _ENCODER_SECONDS = 10, 10  # the workers and the report; preparing an encoder
-_ROW_SECONDS, _FIT_SECONDS, _FIT_SECONDS_PER_CASE = 0.02, 1.5, 0.002
+# Seconds on one core, fitted to the trainings of `make bench`.
+_START_SECONDS, _ENCODER_SECONDS = 6, 10  # the workers and the report; preparing an encoder
+_ROW_SECONDS, _FIT_SECONDS, _FIT_SECONDS_PER_CASE = 0.006, 1.0, 0.001
+_SLIDE_SECONDS, _TILE_SECONDS = 1.2, 0.001  # finding a slide's tissue; reading and filtering a tile
 _START_BYTES = 5e8  # an exported encoder and the bundle
 _JPEG_BYTES_PER_PIXEL = 0.8
 _USUAL_FEATURES = 1500  # for each tile, with the early ones, from a convolutional backbone
@@ -87,15 +88,24 @@ def estimate(
     if not recipe.model.classifies_tiles:
         epochs = min(settings.epochs, 3 * (settings.patience or math.inf))
         gflop += fits * epochs * _ATTENTION_GFLOP * (read + given)
-    work = gflop / _gflop_per_second() + len(headers) * _ROW_SECONDS
+    work = gflop / _gflop_per_second() + _reading_seconds(list(headers.values()), read, scale)
     work += (fits + 1) * (_FIT_SECONDS + len(cases) * _FIT_SECONDS_PER_CASE)
     start = _START_SECONDS + (_ENCODER_SECONDS if from_pixels else 0)
     return Costs(from_pixels + given, start + work / cores(), disk, network)
 
 
+def _reading_seconds(headers: Sequence[Header], tiles: int, scale: Scale) -> float:
+    slides = sum(isinstance(own, Extent) and _is_whole_slide(own, scale) for own in headers)
+    return len(headers) * _ROW_SECONDS + slides * _SLIDE_SECONDS + tiles * _TILE_SECONDS
+
+
+def _is_whole_slide(extent: Extent, scale: Scale) -> bool:
+    return extent.grid_tiles(scale) > _SMALL_IMAGE_TILES * extent.files
+
+
 def _likely_tiles(extent: Extent, scale: Scale) -> int:
     tiles = extent.grid_tiles(scale)
-    return int(tiles * _TISSUE_SHARE) if tiles > _SMALL_IMAGE_TILES * extent.files else tiles
+    return int(tiles * _TISSUE_SHARE) if _is_whole_slide(extent, scale) else tiles
 
 
 def _gflop_per_second() -> float:
