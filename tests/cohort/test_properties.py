@@ -2,13 +2,13 @@
 
 import csv
 import io
-import os
 from contextlib import suppress
 from pathlib import Path
 
 import openpyxl
-from hypothesis import HealthCheck, given, settings
+from hypothesis import given
 from hypothesis import strategies as st
+from properties import seeded
 
 from lymph_tf import InputError
 from lymph_tf.cohort.cases import gather
@@ -18,13 +18,6 @@ from lymph_tf.cohort.naming import name_sources
 from lymph_tf.cohort.spelling import fold_text
 from lymph_tf.slides.source import Source
 
-seeded = settings(
-    max_examples=int(os.environ.get("FUZZ_EXAMPLES", 60)),
-    derandomize=True,
-    deadline=None,
-    database=None,
-    suppress_health_check=list(HealthCheck),
-)
 HEADINGS = ["case_id", "path", "label", "mpp", "regions", "region", "site", "split", "ID", "x", ""]
 CELLS = st.sampled_from(["a", "a.svs", "1", "", "/", "..", "~x", "-", "+", "nan", "x" * 300])
 NAMES = st.text("aAB12_- .é", min_size=1, max_size=6).filter(lambda name: name.strip("."))

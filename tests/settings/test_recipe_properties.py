@@ -1,20 +1,12 @@
 """Seeded property tests of the recipe reader. FUZZ_EXAMPLES runs them longer."""
 
-import os
-
-from hypothesis import HealthCheck, given, settings
+from hypothesis import given
 from hypothesis import strategies as st
+from properties import seeded
 
 from lymph_tf import InputError, load_recipe
 from lymph_tf.settings.loading import KEYS, recipe_text
 
-seeded = settings(
-    max_examples=int(os.environ.get("FUZZ_EXAMPLES", 60)),
-    derandomize=True,
-    deadline=None,
-    database=None,
-    suppress_health_check=list(HealthCheck),
-)
 WORDS = ["1", "0.5", "auto", "no", "null", "", "~nobody", "[a, 1]", "{a: [b]}", "{[a]: b}", "*a"]
 VALUES = st.sampled_from([*WORDS, "&a [*a]", "[" * 600, "x" * 5000, '"\\0"']) | st.text(max_size=8)
 ANY_KEY = st.sampled_from([*KEYS, "extends", "tile", "model.backbone", "model.weights", ""])
